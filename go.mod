@@ -1,0 +1,3 @@
+module verifeed
+
+go 1.26
