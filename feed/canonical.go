@@ -1,0 +1,104 @@
+package feed
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/gowebpki/jcs"
+)
+
+// Limits on what is read and written.
+const (
+	MaxPageSize  = 64 << 20  // bytes of a page
+	MaxEntrySize = 256 << 10 // bytes of an entry, as sent and in canonical form
+	MaxDepth     = 64        // nested objects and arrays in an entry or a document
+	MaxSeq       = 1<<53 - 1 // RFC 8785 numbers are doubles
+)
+
+const digestPrefix = "sha256:"
+
+// Canonical returns the RFC 8785 form of a JSON object or array. It refuses
+// duplicate keys, invalid UTF-8, lone surrogates, numbers beyond a double and
+// nesting beyond [MaxDepth].
+func Canonical(data []byte) ([]byte, error) {
+	dec := jsontext.NewDecoder(bytes.NewBuffer(data))
+	raw, err := dec.ReadValue()
+	if err != nil {
+		return nil, malformed(err)
+	}
+	if err := atEnd(dec); err != nil {
+		return nil, err
+	}
+	return canonical(raw, MaxDepth)
+}
+
+// Marshal returns the RFC 8785 form of a Go value, encoded by the rules of
+// encoding/json/v2.
+func Marshal(v any) ([]byte, error) {
+	data, err := json.Marshal(v)
+	if err != nil {
+		return nil, malformed(err)
+	}
+	return canonical(data, MaxDepth)
+}
+
+// Digest returns the digest of bytes that are already canonical.
+func Digest(canonical []byte) string {
+	sum := sha256.Sum256(canonical)
+	return FormatDigest(sum[:])
+}
+
+// FormatDigest writes a SHA-256 sum as a digest.
+func FormatDigest(sum []byte) string {
+	buf := make([]byte, 0, len(digestPrefix)+2*sha256.Size)
+	return string(hex.AppendEncode(append(buf, digestPrefix...), sum))
+}
+
+// DigestHex returns the 64 hex digits of a digest, and whether it is one.
+func DigestHex(digest string) (string, bool) {
+	digits, ok := strings.CutPrefix(digest, digestPrefix)
+	return digits, ok && len(digits) == 2*sha256.Size && strings.Trim(digits, "0123456789abcdef") == ""
+}
+
+// HexDigest returns the digest with these hex digits, and whether it is one.
+func HexDigest(digits string) (string, bool) {
+	_, ok := DigestHex(digestPrefix + digits)
+	return digestPrefix + digits, ok
+}
+
+// canonical takes a value that has passed the strict decoder.
+func canonical(raw []byte, maxDepth int) ([]byte, error) {
+	if deeperThan(raw, maxDepth) {
+		return nil, refuse(TooDeep, NoSeq, "the JSON nests more than %d deep", MaxDepth)
+	}
+	out, err := jcs.Transform(raw)
+	if err != nil {
+		return nil, malformed(err)
+	}
+	return out, nil
+}
+
+func deeperThan(raw []byte, limit int) bool {
+	if bytes.Count(raw, []byte("{"))+bytes.Count(raw, []byte("[")) <= limit {
+		return false
+	}
+	dec := jsontext.NewDecoder(bytes.NewBuffer(raw), jsontext.AllowDuplicateNames(true))
+	for dec.StackDepth() <= limit {
+		if _, err := dec.ReadToken(); err != nil {
+			return false
+		}
+	}
+	return true
+}
+
+// appendField writes one string member of a canonical object, after the text
+// that leads up to its value.
+func appendField(dst []byte, lead, value string) []byte {
+	// Invalid UTF-8 is written as U+FFFD, and no reader can then verify it.
+	dst, _ = jsontext.AppendQuote(append(dst, lead...), value)
+	return dst
+}

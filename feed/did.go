@@ -1,0 +1,74 @@
+package feed
+
+import (
+	"bytes"
+	"crypto/ed25519"
+	"encoding/base64"
+	"strings"
+
+	"filippo.io/edwards25519"
+	"github.com/mr-tron/base58"
+
+	"verifeed/feed/internal/signature"
+)
+
+const (
+	didPrefix  = "did:key:"
+	didLength  = len(didPrefix) + 48
+	multicodec = "\xed\x01"
+)
+
+// DID returns the did:key of an Ed25519 public key.
+func DID(key ed25519.PublicKey) string {
+	return didPrefix + "z" + base58.Encode(append([]byte(multicodec), key...))
+}
+
+// ShortName returns the tail of a did:key, which starts "z6Mk".
+func ShortName(did string) string { return strings.TrimPrefix(did, didPrefix) }
+
+// PublicKey returns the key in a did:key. It refuses a DID that does not
+// re-encode to itself, and a key for which anyone could sign.
+func PublicKey(did string) (ed25519.PublicKey, error) {
+	var key []byte
+	if digits, ok := strings.CutPrefix(did, didPrefix+"z"); ok && len(did) == didLength {
+		decoded, _ := base58.Decode(digits)
+		key = bytes.TrimPrefix(decoded, []byte(multicodec))
+	}
+	if len(key) != ed25519.PublicKeySize || DID(key) != did {
+		return nil, refuse(BadSignature, NoSeq, "%.80q is not an Ed25519 did:key (did:key:z6Mk and 44 more characters)", did)
+	}
+	point, err := new(edwards25519.Point).SetBytes(key)
+	if err != nil {
+		return nil, refuse(WeakKey, NoSeq, "the key of %s is not on the curve", did)
+	}
+	if !bytes.Equal(point.Bytes(), key) || point.MultByCofactor(point).Equal(edwards25519.NewIdentityPoint()) == 1 {
+		return nil, refuse(WeakKey, NoSeq, "the key of %s is of small order or not in canonical form", did)
+	}
+	return key, nil
+}
+
+// An issuer checks the signatures of one feed.
+type issuer struct {
+	id  string
+	key signature.Verifier
+}
+
+// newIssuer prepares to check about n signatures.
+func newIssuer(did string, n int) (issuer, error) {
+	key, err := PublicKey(did)
+	if err != nil {
+		return issuer{}, err
+	}
+	return issuer{did, signature.For(key, n)}, nil
+}
+
+var signatureEncoding = base64.StdEncoding.Strict()
+
+func (i issuer) signed(message []byte, encoded string) bool {
+	// With the length fixed there is no room for the line breaks that base64 skips.
+	if len(encoded) != signatureEncoding.EncodedLen(ed25519.SignatureSize) {
+		return false
+	}
+	sig, err := signatureEncoding.AppendDecode(make([]byte, 0, 66), []byte(encoded))
+	return err == nil && i.key.Verify(message, sig)
+}

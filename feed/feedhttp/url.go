@@ -1,0 +1,42 @@
+package feedhttp
+
+import (
+	"errors"
+	"net/url"
+	"strings"
+
+	"verifeed/feed"
+)
+
+// MaxURLSize is the limit on a URL, in bytes.
+const MaxURLSize = 2048
+
+// ParseURL accepts an absolute http or https URL.
+func ParseURL(raw string) (*url.URL, error) {
+	if len(raw) > MaxURLSize {
+		return nil, errors.New("the URL is longer than the limit of 2,048 bytes")
+	}
+	u, err := url.Parse(raw)
+	if err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" {
+		return nil, errors.New("the URL must start with http:// or https:// and a host name")
+	}
+	return u, nil
+}
+
+// Beside resolves a path against a feed's directory. It keeps the feed's query
+// and user, which may be what grants access. An invalid URL is returned as it is.
+func Beside(feedURL, path string) string {
+	u, err := url.Parse(feedURL)
+	if err != nil {
+		return feedURL
+	}
+	u.Path, u.RawPath = strings.TrimSuffix(u.Path, "/"), strings.TrimSuffix(u.RawPath, "/")
+	beside := u.ResolveReference(&url.URL{Path: path})
+	beside.RawQuery = u.RawQuery
+	return beside.String()
+}
+
+// SuccessorURL returns where a rotated feed's successor is served alone.
+func SuccessorURL(feedURL, successorID string) string {
+	return Beside(feedURL, feed.ShortName(successorID)+"/feed")
+}

@@ -1,0 +1,160 @@
+package feed
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// A shape is the closed field set of one kind of wire object.
+type shape struct {
+	name   string
+	fields []string
+}
+
+// read consumes one object of this shape, calling member to consume the value
+// of each field, which it names by its index in s.fields.
+func (s shape) read(dec *jsontext.Decoder, member func(field int) error) error {
+	open, err := dec.ReadToken()
+	if err != nil {
+		return malformed(err)
+	}
+	if open.Kind() != '{' {
+		return refuse(NotAnObject, NoSeq, "the %s is not a JSON object", s.name)
+	}
+	var seen uint
+	for {
+		name, err := dec.ReadToken()
+		if err != nil {
+			return malformed(err)
+		}
+		if name.Kind() == '}' {
+			break
+		}
+		field := slices.Index(s.fields, name.String())
+		if field < 0 {
+			return refuse(FieldSetMismatch, NoSeq, "the %s has an unknown field %.40q", s.name, name.String())
+		}
+		seen |= 1 << field
+		if err := member(field); err != nil {
+			return err
+		}
+	}
+	for field, name := range s.fields {
+		if seen&(1<<field) == 0 {
+			return refuse(FieldSetMismatch, NoSeq, "the %s has no field %q", s.name, name)
+		}
+	}
+	return nil
+}
+
+// values consumes one object of this shape from a decoder over data, and
+// fills raw with the slices of data that hold its fields' values.
+func (s shape) values(dec *jsontext.Decoder, data []byte, raw []jsontext.Value) error {
+	return s.read(dec, func(field int) (err error) {
+		raw[field], err = readValue(dec, data)
+		return err
+	})
+}
+
+func readValue(dec *jsontext.Decoder, data []byte) (jsontext.Value, error) {
+	value, err := dec.ReadValue()
+	if err != nil {
+		return nil, malformed(err)
+	}
+	end := int(dec.InputOffset())
+	return data[end-len(value) : end : end], nil
+}
+
+// parseWhole runs read over data, which must hold one value and no more.
+func parseWhole(data []byte, read func(*jsontext.Decoder) error) error {
+	dec := jsontext.NewDecoder(bytes.NewBuffer(data))
+	if err := read(dec); err != nil {
+		return err
+	}
+	return atEnd(dec)
+}
+
+func atEnd(dec *jsontext.Decoder) error {
+	if _, err := dec.ReadToken(); !errors.Is(err, io.EOF) {
+		return refuse(MalformedJSON, NoSeq, "more follows the JSON value")
+	}
+	return nil
+}
+
+func malformed(err error) error {
+	if errors.Is(err, io.EOF) {
+		return refuse(MalformedJSON, NoSeq, "there is no JSON value")
+	}
+	// The decoder has a depth limit of its own, and no type for its error.
+	if strings.HasSuffix(cause(err), "exceeded max depth") {
+		return refuse(TooDeep, NoSeq, "the JSON nests more than %d deep", MaxDepth)
+	}
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		return refuse(MalformedJSON, NoSeq, "invalid JSON at byte %d: %.120q", syntax.ByteOffset, cause(err))
+	}
+	return refuse(MalformedJSON, NoSeq, "invalid JSON: %.120q", cause(err))
+}
+
+func cause(err error) string {
+	if inner := errors.Unwrap(err); inner != nil {
+		return inner.Error()
+	}
+	return err.Error()
+}
+
+// text returns the string in a value that has passed the decoder.
+func text(raw jsontext.Value) (string, bool) {
+	if raw.Kind() != '"' {
+		return "", false
+	}
+	if bytes.IndexByte(raw, '\\') < 0 {
+		return string(raw[1 : len(raw)-1]), true
+	}
+	unquoted, err := jsontext.AppendUnquote(nil, raw)
+	return string(unquoted), err == nil
+}
+
+func readSeq(what string, raw jsontext.Value) (int64, error) {
+	seq, err := strconv.ParseInt(string(raw), 10, 64)
+	if err != nil || seq < 0 || seq > MaxSeq {
+		return 0, refuse(SeqNotNonNegativeInt, NoSeq, "the %s's seq is %.40q, not an integer from 0 to 2^53-1", what, raw)
+	}
+	return seq, nil
+}
+
+// A fieldReader reads the string fields of one object, and keeps the first error.
+type fieldReader struct {
+	what string
+	seq  int64
+	err  error
+}
+
+func (r *fieldReader) text(name string, raw jsontext.Value, otherwise Reason) string {
+	value, ok := text(raw)
+	if !ok && r.err == nil {
+		r.err = refuse(otherwise, r.seq, "%s: %s is not a string", r.subject(), name)
+	}
+	return value
+}
+
+func (r *fieldReader) version(raw jsontext.Value, known ...string) string {
+	version, _ := text(raw)
+	if !slices.Contains(known, version) && r.err == nil {
+		r.err = refuse(UnknownVersion, r.seq, "%s has version %.40q; expected %s",
+			r.subject(), strings.Trim(string(raw), `"`), strings.Join(known, " or "))
+	}
+	return version
+}
+
+func (r *fieldReader) subject() string {
+	if r.seq == NoSeq {
+		return "the " + r.what
+	}
+	return r.what + " " + strconv.FormatInt(r.seq, 10)
+}
