@@ -1,0 +1,67 @@
+// Command registry runs a VeriFeed registry, and is the tool of its operators,
+// its subscribers and its agents.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+)
+
+// commands is the command line. Each command is a struct with a Run method, in
+// a file of its own; Run may ask for a context.Context, which ends on a signal.
+type commands struct {
+	Version versionCmd `cmd:"" help:"Print the version."`
+}
+
+// Exit statuses.
+const (
+	exitFailed = 1 // failed, or did not verify
+	exitUsage  = 2
+)
+
+// A usageError is a command line that parses and still makes no sense.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// errReported fails a command that has already said why.
+var errReported = errors.New("reported")
+
+func main() { os.Exit(run(os.Args[1:])) }
+
+func run(args []string) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal kills
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	command, err := kong.Must(new(commands),
+		kong.Name("registry"),
+		kong.Description("An agent registry that nobody has to trust. Every flag is also REGISTRY_<FLAG>."),
+		kong.DefaultEnvars("REGISTRY"),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
+		kong.BindTo(ctx, (*context.Context)(nil)),
+	).Parse(args)
+	if err != nil {
+		err = usageError{err}
+	} else {
+		err = command.Run()
+	}
+	switch _, usage := errors.AsType[usageError](err); {
+	case err == nil:
+		return 0
+	case usage:
+		notef("registry: %v\nRun it with --help for usage.", err)
+		return exitUsage
+	case !errors.Is(err, errReported):
+		notef("registry: %v", err)
+	}
+	return exitFailed
+}
