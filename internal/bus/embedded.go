@@ -1,0 +1,42 @@
+package bus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+)
+
+// Embed runs a NATS server inside this process, with no port, and opens the
+// bus of the registry with this DID on it. JetStream insists on a directory,
+// though nothing is stored there.
+func Embed(ctx context.Context, dir, feedID string) (*Bus, error) {
+	s, err := server.NewServer(&server.Options{
+		DontListen: true, NoSigs: true, NoLog: true,
+		JetStream: true, StoreDir: dir, JetStreamMaxMemory: 4 * streamSize, JetStreamMaxStore: 1,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("starting the embedded NATS server: %w", err)
+	}
+	stop := func() { s.Shutdown(); s.WaitForShutdown() }
+	if s.Start(); !s.JetStreamEnabled() || !s.ReadyForConnections(time.Minute) {
+		stop()
+		return nil, errors.New("the embedded NATS server did not start; check that the data directory can be written")
+	}
+	conn, err := nats.Connect("", nats.InProcessServer(s), nats.MaxReconnects(-1), nats.Timeout(time.Minute))
+	if err != nil {
+		stop()
+		return nil, fmt.Errorf("connecting to the embedded NATS server: %w", err)
+	}
+	b, err := open(ctx, conn, feedID)
+	if err != nil {
+		conn.Close()
+		stop()
+		return nil, err
+	}
+	b.stop = stop
+	return b, nil
+}

@@ -1,0 +1,165 @@
+// Package egress is the one outbound HTTP client, and all policy on where it may go.
+//
+// A URL that the operator gave may be private, for its own origin. Every other
+// URL, and every redirect that leaves that origin, is checked as it is dialled,
+// when its address is known and cannot change.
+package egress
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"code.dny.dev/ssrf"
+	"golang.org/x/net/idna"
+	"golang.org/x/net/publicsuffix"
+
+	"verifeed/feed/feedhttp"
+)
+
+const (
+	maxRedirects = 5
+	connsPerHost = 64
+	dialTimeout  = 10 * time.Second
+)
+
+var (
+	errRefused   = errors.New("the address is not public")
+	errRedirects = errors.New("too many redirects")
+)
+
+// A Client makes requests under the policy. Their contexts bound their time.
+type Client struct {
+	feedhttp.Client
+	// The two have separate pools, so a stranger's URL cannot ride on a trusted connection.
+	trusted, guarded *http.Transport
+}
+
+// New returns a client that lets strangers' URLs reach public addresses and these networks.
+func New(allowed []netip.Prefix) *Client {
+	c := &Client{
+		trusted: newTransport(nil),
+		guarded: newTransport(func(_, address string, _ syscall.RawConn) error {
+			to, err := netip.ParseAddrPort(address)
+			if err != nil || !Permitted(to.Addr(), allowed) {
+				return errRefused
+			}
+			return nil
+		}),
+	}
+	// Through a proxy only the proxy's address would be checked, so strangers' URLs use none.
+	c.trusted.Proxy = http.ProxyFromEnvironment
+	c.HTTP = &http.Client{Transport: c, CheckRedirect: checkRedirect}
+	return c
+}
+
+func newTransport(control func(network, address string, c syscall.RawConn) error) *http.Transport {
+	return &http.Transport{
+		DialContext:            (&net.Dialer{Timeout: dialTimeout, Control: control}).DialContext,
+		TLSHandshakeTimeout:    dialTimeout,
+		ForceAttemptHTTP2:      true,
+		MaxConnsPerHost:        connsPerHost,
+		MaxIdleConnsPerHost:    connsPerHost,
+		MaxIdleConns:           1024,
+		IdleConnTimeout:        90 * time.Second,
+		MaxResponseHeaderBytes: 32 << 10,
+	}
+}
+
+func checkRedirect(req *http.Request, via []*http.Request) error {
+	req.Header.Del("Referer") // the URL left behind may hold a secret
+	if len(via) > maxRedirects {
+		return errRedirects
+	}
+	return nil
+}
+
+var guardian = ssrf.New(ssrf.WithAnyPort())
+
+// Permitted reports whether a stranger's URL may lead to an address.
+func Permitted(addr netip.Addr, allowed []netip.Prefix) bool {
+	addr = addr.Unmap().WithZone("")
+	return slices.ContainsFunc(allowed, func(p netip.Prefix) bool { return p.Contains(addr) }) ||
+		guardian.Safe("tcp4", netip.AddrPortFrom(addr, 443).String(), nil) == nil
+}
+
+type trustKey struct{}
+
+// Trust marks the requests of a context as being for a URL that the operator gave.
+func Trust(ctx context.Context, operatorsURL string) context.Context {
+	u, err := url.Parse(operatorsURL)
+	if err != nil {
+		return ctx
+	}
+	return context.WithValue(ctx, trustKey{}, origin(u))
+}
+
+func origin(u *url.URL) string { return u.Scheme + "://" + strings.ToLower(u.Host) }
+
+// RoundTrip sends one request, on the transport that its origin has earned.
+func (c *Client) RoundTrip(req *http.Request) (*http.Response, error) {
+	if req.Context().Value(trustKey{}) == origin(req.URL) {
+		return c.trusted.RoundTrip(req)
+	}
+	return c.guarded.RoundTrip(req)
+}
+
+// Close drops idle connections.
+func (c *Client) Close() {
+	c.trusted.CloseIdleConnections()
+	c.guarded.CloseIdleConnections()
+}
+
+// Secluded reports whether a URL is one that an operator chose over any public
+// one: it has a query or a user, or its host has an address that is not public.
+func Secluded(ctx context.Context, raw string) bool {
+	u, err := url.Parse(raw)
+	if err != nil || u.RawQuery != "" || u.User != nil {
+		return true
+	}
+	addrs, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", u.Hostname())
+	return slices.ContainsFunc(addrs, func(addr netip.Addr) bool { return !Permitted(addr, nil) })
+}
+
+// Host returns a URL's host and port, the unit of limits on concurrent requests.
+func Host(raw string) string {
+	u, err := url.Parse(raw)
+	if err != nil {
+		return ""
+	}
+	return strings.ToLower(u.Host)
+}
+
+// Domain returns what it costs money to have many of: a URL's registrable
+// domain, or the [Network] of its IP address.
+func Domain(raw string) string {
+	u, err := url.Parse(raw)
+	if err != nil {
+		return ""
+	}
+	if addr, err := netip.ParseAddr(u.Hostname()); err == nil {
+		return Network(addr)
+	}
+	host, _ := idna.Lookup.ToASCII(u.Hostname()) // on an error it still maps what it can
+	host = strings.TrimSuffix(host, ".")
+	if domain, err := publicsuffix.EffectiveTLDPlusOne(host); err == nil {
+		return domain
+	}
+	return host
+}
+
+// Network returns the addresses that count as one party's: an IPv4 address, or an IPv6 /64.
+func Network(addr netip.Addr) string {
+	if addr = addr.Unmap(); addr.Is6() {
+		prefix, _ := addr.Prefix(64)
+		return prefix.String()
+	}
+	return addr.String()
+}

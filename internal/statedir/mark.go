@@ -1,0 +1,81 @@
+package statedir
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+
+	"verifeed/feed"
+	"verifeed/internal/durable"
+)
+
+const markFile = "mark"
+
+// The mark's file has two slots, each a disk block of its own, written in turn
+// and in place. A torn write spares the other slot, and a full disk both.
+const slotSize = 4096
+
+var blankSlot = append(bytes.Repeat([]byte(" "), slotSize-1), '\n')
+
+// A Mark is the last head of our log that anyone may have seen. A database
+// that does not hold that entry must not be signed on: it would fork the log.
+// The head's own signature is its checksum.
+type Mark struct {
+	path string
+	head *feed.Head
+	next int64 // the slot that does not hold head
+	lost error
+}
+
+// ResetMark records that nothing has been released, for a log that starts afresh.
+func (d *Dir) ResetMark() error {
+	return durable.WriteFile(d.file(markFile), bytes.Repeat(blankSlot, 2))
+}
+
+// Mark reads the mark.
+func (d *Dir) Mark() *Mark {
+	m := &Mark{path: d.file(markFile)}
+	data, err := os.ReadFile(m.path)
+	if err != nil || len(data) != 2*slotSize {
+		m.lost = fmt.Errorf("the mark %s is missing or cut short", m.path)
+		return m
+	}
+	m.lost = fmt.Errorf("the mark %s is damaged", m.path)
+	for i := range int64(2) {
+		slot := data[i*slotSize:][:slotSize]
+		if head, err := feed.ParseHead(slot); err == nil && head.Verify() == nil {
+			if m.lost = nil; m.head == nil || head.Seq > m.head.Seq {
+				m.head, m.next = &head, 1-i
+			}
+		} else if bytes.Equal(slot, blankSlot) {
+			m.lost = nil
+		}
+	}
+	return m
+}
+
+// Head returns the marked head: nil if nothing has been released, and an error
+// if the mark cannot say.
+func (m *Mark) Head() (*feed.Head, error) { return m.head, m.lost }
+
+// Advance marks a head, and returns once that is on disk.
+func (m *Mark) Advance(head *feed.Head) error {
+	// Opening it each time notices a state directory that has been taken away.
+	file, err := os.OpenFile(m.path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	slot := bytes.Clone(blankSlot)
+	copy(slot, head.AppendJSON(nil))
+	_, err = file.WriteAt(slot, m.next*slotSize)
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	m.head, m.next = head, 1-m.next
+	return nil
+}
+
+// Overrule marks a head of ours that the database contradicts, in both slots,
+// so that it stands whatever its seq.
+func (m *Mark) Overrule(head *feed.Head) error { return errors.Join(m.Advance(head), m.Advance(head)) }

@@ -1,0 +1,118 @@
+package store
+
+import (
+	"bytes"
+	"database/sql"
+
+	"verifeed/feed"
+	"verifeed/feed/feedhttp"
+	"verifeed/profiles/capability"
+)
+
+// runSize is the size at which a row of entries is closed: large enough that a
+// backlog costs few rows, small enough that reading one entry is cheap.
+const runSize = 64 << 10
+
+// keptSkips is how many of a feed's skipped entries keep their cause.
+const keptSkips = 20
+
+// AppendEntries stores a feed's next entries, and returns the bytes that took.
+func (tx *Tx) AppendEntries(n int64, entries []feed.Entry) (size int, err error) {
+	start, lines := 0, tx.scratch[:0]
+	for i := range entries {
+		if lines = append(entries[i].AppendJSON(lines), '\n'); len(lines) < runSize && i < len(entries)-1 {
+			continue
+		}
+		if err := tx.exec(`INSERT INTO runs VALUES (?, ?, ?, ?)`, n, entries[start].Seq, entries[i].Seq, lines); err != nil {
+			return 0, err
+		}
+		size += len(lines)
+		start, lines = i+1, lines[:0]
+	}
+	tx.scratch = lines
+	tx.verified += int64(len(entries))
+	return size, nil
+}
+
+// DeleteEntries deletes a feed's entries, before it is joined again further on.
+func (tx *Tx) DeleteEntries(n int64) error { return tx.exec(`DELETE FROM runs WHERE feed = ?`, n) }
+
+// EachEntry calls next with the canonical bytes of a feed's entries after
+// since, in order, until it returns false. The bytes are valid for that call.
+func (v *View) EachEntry(n, since int64, next func(seq int64, entry []byte) bool) error {
+	var (
+		seq   int64
+		lines sql.RawBytes
+	)
+	return v.rows(`SELECT first_seq, entries FROM runs WHERE feed = ? AND last_seq > ? ORDER BY last_seq`, args{n, since}, func() bool {
+		for line := range bytes.Lines(lines) {
+			if seq > since && !next(seq, line[:len(line)-1]) {
+				return false
+			}
+			seq++
+		}
+		return true
+	}, &seq, &lines)
+}
+
+// Entry returns one entry of a feed, or nil if it is not held.
+func (v *View) Entry(n, seq int64) (*feed.Entry, error) {
+	var data []byte
+	err := v.EachEntry(n, seq-1, func(found int64, entry []byte) bool {
+		if found == seq {
+			data = bytes.Clone(entry)
+		}
+		return false
+	})
+	return parseEntry(data, err)
+}
+
+func parseEntry(data []byte, err error) (*feed.Entry, error) {
+	if data == nil || err != nil {
+		return nil, err
+	}
+	e, err := feed.ParseEntry(data)
+	if err != nil {
+		return nil, err
+	}
+	return &e, nil
+}
+
+// Relay returns a page of an agent's own feed, as far as the latest signed
+// head that has been reached.
+func (v *View) Relay(f *Feed, since int64, limit int) (feedhttp.Served, error) {
+	page := newPageBuilder(f.ID, since, limit, f.Cursor.Reached)
+	err := v.EachEntry(f.N, since, page.add)
+	return page.finish(), err
+}
+
+// Fold returns the fold of a feed's entries.
+func (v *View) Fold(n int64) (*capability.State, error) {
+	state := new(capability.State)
+	_, err := v.row(`SELECT state FROM folds WHERE feed = ?`, args{n}, asJSON[capability.State]{state})
+	return state, err
+}
+
+// SaveFold stores the fold of a feed's entries.
+func (tx *Tx) SaveFold(n int64, state *capability.State) error {
+	return tx.exec(`INSERT OR REPLACE INTO folds VALUES (?, ?)`, n, asJSON[capability.State]{state})
+}
+
+// Skips returns a feed's latest skipped entries, oldest first.
+func (v *View) Skips(n int64) ([]feedhttp.Skip, error) {
+	return collect(v.conn, `SELECT seq, cause FROM skips WHERE feed = ? ORDER BY seq`, args{n},
+		func(s *feedhttp.Skip) []any { return []any{&s.Seq, &s.Cause} })
+}
+
+// AddSkips notes skipped entries, and forgets all but the latest.
+func (tx *Tx) AddSkips(n int64, skips []feedhttp.Skip) error {
+	if len(skips) == 0 {
+		return nil
+	}
+	for _, skip := range skips[max(0, len(skips)-keptSkips):] {
+		if err := tx.exec(`INSERT OR REPLACE INTO skips VALUES (?, ?, ?)`, n, skip.Seq, skip.Cause); err != nil {
+			return err
+		}
+	}
+	return tx.exec(`DELETE FROM skips WHERE feed = ?1 AND seq <= (SELECT seq FROM skips WHERE feed = ?1 ORDER BY seq DESC LIMIT 1 OFFSET ?2)`, n, keptSkips)
+}

@@ -1,0 +1,78 @@
+package store
+
+import (
+	"time"
+
+	"verifeed/profiles/registry"
+)
+
+// An Update is what the directory should now say of an agent.
+type Update struct {
+	AgentID string
+	Record  *registry.Record // nil to deregister
+	Body    []byte           // the record's canonical form
+	Reason  string           // of a deregistration
+}
+
+// PutRecord stores a listed agent's current record, whose digest is its facts_hash.
+func (tx *Tx) PutRecord(a *Agent, record *registry.Record, body []byte) error {
+	if err := tx.exec(`INSERT INTO records VALUES (?, ?, ?)`, a.Seq, sum(a.FactsHash), body); err != nil {
+		return err
+	}
+	basis := &record.Metadata.Basis
+	if basis.Alias != "" {
+		if err := tx.exec(`UPDATE agents SET alias = ? WHERE n = ?`, basis.Alias, a.N); err != nil {
+			return err
+		}
+	}
+	for name, offer := range basis.Capabilities {
+		if err := tx.exec(`INSERT INTO offers VALUES (?, ?, ?)`, a.N, name, offer.Interface); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// supersede takes an agent's record out of the directory, and starts its time to expire.
+func (tx *Tx) supersede(a *Agent, now time.Time) error {
+	if err := tx.exec(`DELETE FROM offers WHERE agent = ?`, a.N); err != nil {
+		return err
+	}
+	return tx.exec(`INSERT OR IGNORE INTO superseded VALUES (?, ?)`, millis{&now}, a.Seq)
+}
+
+// RecordAt returns the record that our entry at seq commits to, or nil if it is not kept.
+func (v *View) RecordAt(seq int64) (body []byte, err error) {
+	_, err = v.row(`SELECT body FROM records WHERE seq = ?`, args{seq}, &body)
+	return body, err
+}
+
+// Record returns the record with a digest. One that has expired or been erased
+// is known, and has no body.
+func (v *View) Record(digest string) (body []byte, known bool, err error) {
+	err = v.rows(`SELECT body FROM records WHERE hash = ? ORDER BY seq DESC`, args{sum(digest)},
+		func() bool { known = true; return body == nil }, &body)
+	return body, known, err
+}
+
+// ExpireRecords drops up to limit records that were superseded before a time,
+// and reports whether it found that many.
+func (tx *Tx) ExpireRecords(before time.Time, limit int) (more bool, err error) {
+	expired, err := collect(tx.conn, `DELETE FROM superseded WHERE (at, seq) IN
+		(SELECT at, seq FROM superseded WHERE at < ? ORDER BY at LIMIT ?) RETURNING seq`, args{millis{&before}, limit}, itself[int64])
+	for _, seq := range expired {
+		if err := tx.exec(`UPDATE records SET body = NULL WHERE seq = ?`, seq); err != nil {
+			return false, err
+		}
+	}
+	return len(expired) == limit, err
+}
+
+// Erase drops every record of an agent and the evidence against it, leaving no
+// trace of them in the database's files.
+func (tx *Tx) Erase(agentID string) error {
+	tx.erased = true
+	return tx.execEach(args{agentID},
+		`UPDATE records SET body = NULL WHERE seq IN (SELECT seq FROM log WHERE agent = (SELECT n FROM agents WHERE id = ?))`,
+		`DELETE FROM evidence WHERE feed_id = ?`)
+}
