@@ -1,0 +1,240 @@
+package feedhttp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"time"
+
+	"verifeed/feed"
+)
+
+// Defaults of a [Follower].
+const (
+	DefaultInterval = 5 * time.Second
+	DefaultPatience = 5 * time.Minute
+)
+
+// Ceilings on the pause after a failure: our own, and one that a server asks for.
+const (
+	maxBackoff    = time.Minute
+	maxRetryAfter = 15 * time.Minute
+)
+
+var (
+	// ErrPruned says that the entries after the cursor are gone, and that the
+	// feed resumes at a later checkpoint.
+	ErrPruned = errors.New("the feed has been pruned")
+	// ErrWithheld says that a signed head is ahead of all that the server offers.
+	ErrWithheld = errors.New("the server withholds entries")
+)
+
+// A Place is all that a follower keeps between runs. The zero value is the
+// start of whichever feed answers first. It can be stored as JSON.
+type Place struct {
+	feed.Cursor
+	// Rotation has been read, and is not yet in effect.
+	Rotation *feed.Rotation `json:"rotation,omitzero"`
+	// Predecessors are the DIDs that the feed has rotated away from, oldest first.
+	Predecessors []string `json:"predecessors,omitempty"`
+}
+
+// Start returns the place before the first entry of a feed.
+func Start(feedID string) Place { return Place{Cursor: feed.Cursor{FeedID: feedID}} }
+
+// Of reports whether the place is in this feed, or in a successor of it.
+func (p Place) Of(feedID string) bool {
+	return p.FeedID == feedID || slices.Contains(p.Predecessors, feedID)
+}
+
+// A Run is verified entries of one key that directly follow those of the run before.
+type Run struct {
+	// Entries is empty only in a first run that found nothing new.
+	Entries []feed.Entry
+	// Head is the signed head that came with them, or nil if the feed is empty.
+	Head *feed.Head
+	// Adopted says that entries were passed over: the first is a checkpoint.
+	Adopted bool
+	// Place is where to resume once the entries have been dealt with.
+	Place Place
+}
+
+// A Follower reads a feed in order and verifies all of it, whatever serves it:
+// a registry, an agent, a cache or a static file.
+type Follower struct {
+	Client Client
+	URL    string
+	// Once stops at the head, and fails where a live follower would wait.
+	Once bool
+	// FromCheckpoint starts at the latest checkpoint if no entry is held. It implies AdoptPruned.
+	FromCheckpoint bool
+	// AdoptPruned goes on from the checkpoint at which a pruned feed begins,
+	// instead of failing with [ErrPruned].
+	AdoptPruned bool
+	// Interval is the least time between pulls that find nothing new.
+	Interval time.Duration
+	// Patience is how long a server may show an older head than one seen
+	// before, as a lagging replica does, until that fails as a rewind.
+	Patience time.Duration
+	// Notef, if set, hears what a person should know. Its arguments may hold a
+	// server's text, and it is called from other goroutines.
+	Notef func(format string, args ...any)
+}
+
+// Follow calls handle with each run after a place, until ctx ends, handle
+// fails, a rule fails, or with Once the head is reached. While handle works on
+// one page, the next is verified and the one after it fetched. A failed rule
+// is a [*feed.Error], which holds the evidence of a fork.
+func (f Follower) Follow(ctx context.Context, from Place, handle func(Run) error) error {
+	if _, err := ParseURL(f.URL); err != nil {
+		return err
+	}
+	f.Interval, f.Patience = cmp.Or(f.Interval, DefaultInterval), cmp.Or(f.Patience, DefaultPatience)
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	var (
+		runs    = make(chan Run)
+		walkErr error
+	)
+	go func() {
+		defer close(runs)
+		w := walk{Follower: f, place: from, url: f.URL}
+		walkErr = w.run(ctx, runs)
+	}()
+	var err error
+	for run := range runs {
+		if err == nil {
+			if err = handle(run); err != nil {
+				stop()
+			}
+		}
+	}
+	return cmp.Or(err, walkErr)
+}
+
+// run is the follower's loop: it decides what to do after each step.
+func (w *walk) run(ctx context.Context, runs chan<- Run) error {
+	var (
+		failures     int
+		failingSince time.Time
+	)
+	for {
+		began := time.Now()
+		run, err := w.step(ctx)
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		var pause time.Duration
+		if err != nil {
+			if failures++; failures == 1 || !lagging(err) {
+				failingSince = time.Now()
+			}
+			var again bool
+			if pause, again = w.afterFailure(err, failures, time.Since(failingSince)); !again {
+				return err
+			}
+		} else {
+			if failures > 1 {
+				w.notef("the feed answers properly again")
+			}
+			if len(run.Entries) > 0 || !w.answered {
+				runs <- run
+			}
+			failures, w.answered = 0, true
+			if w.Once && w.place.Complete() && !w.justRotated() {
+				return nil
+			}
+			if len(run.Entries) == 0 && !w.first {
+				pause = w.Interval - time.Since(began)
+			}
+		}
+		if err := sleep(ctx, pause); err != nil {
+			return err
+		}
+	}
+}
+
+// afterFailure says whether to pull again, and after how long.
+func (w *walk) afterFailure(err error, failures int, lagged time.Duration) (pause time.Duration, again bool) {
+	// A publisher that appends while it builds a page can mislabel it, and a
+	// file can be read while it is written.
+	racy := slices.Contains([]feed.Reason{feed.UndeclaredPartialPage, feed.HeadBehindEntries, feed.HeadMissing, feed.MalformedJSON}, feed.ReasonOf(err))
+	behind := errors.Is(err, ErrWithheld) || lagging(err) && lagged < w.Patience
+	if (racy || behind) && !w.retried && !forked(err) {
+		w.retried = true
+		return 0, true
+	}
+	// A static site answers 404 while it is being replaced.
+	missing := w.answered && absent(err) || errors.Is(err, errNoSuccessor)
+	if w.Once || !behind && !missing && !Transient(err) {
+		return 0, false
+	}
+	pause = w.Backoff(err, failures)
+	w.notef("%v; trying again in %v", err, pause.Round(time.Millisecond))
+	return pause, true
+}
+
+// Backoff returns the pause after the nth failure in a row: it doubles, with
+// jitter, up to a minute, and is at least what the server asked for.
+func (f Follower) Backoff(err error, n int) time.Duration {
+	pause := min(min(cmp.Or(f.Interval, DefaultInterval), time.Second)<<min(n-1, 20), maxBackoff)
+	pause -= rand.N(pause/4 + 1)
+	if problem, ok := errors.AsType[*Problem](err); ok {
+		pause = max(pause, min(problem.RetryAfter, maxRetryAfter))
+	}
+	return pause
+}
+
+// A transportError is a request that got no whole answer.
+type transportError struct{ error }
+
+func (e transportError) Unwrap() error { return e.error }
+
+// Transient reports whether a [Follower]'s request may succeed if it is
+// repeated: the network failed, or the server is busy or broken.
+func Transient(err error) bool {
+	if problem, ok := errors.AsType[*Problem](err); ok {
+		return problem.Status >= 500 || problem.Status == http.StatusTooManyRequests || problem.Status == http.StatusRequestTimeout
+	}
+	_, ok := errors.AsType[transportError](err)
+	return ok
+}
+
+func absent(err error) bool {
+	problem, ok := errors.AsType[*Problem](err)
+	return ok && problem.Status == http.StatusNotFound
+}
+
+func forked(err error) bool {
+	refusal, ok := errors.AsType[*feed.Error](err)
+	return ok && refusal.Fork != nil
+}
+
+func lagging(err error) bool {
+	reason := feed.ReasonOf(err)
+	return (reason == feed.HeadRewind || reason == feed.HeadAbsentAfterPinned) && !forked(err)
+}
+
+func withheld(since int64, head *feed.Head) error {
+	return fmt.Errorf("%w: its head is at %d, and it does not offer entry %d", ErrWithheld, head.Seq, since+1)
+}
+
+func (f Follower) notef(format string, args ...any) {
+	if f.Notef != nil {
+		f.Notef(format, args...)
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	if d > 0 {
+		select {
+		case <-time.After(d):
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err()
+}
