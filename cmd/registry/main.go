@@ -16,6 +16,7 @@ import (
 // commands is the command line. Each command is a struct with a Run method, in
 // a file of its own; Run may ask for a context.Context, which ends on a signal.
 type commands struct {
+	Follow  followCmd  `cmd:"" help:"Verify a feed and print its entries as JSON Lines."`
 	Version versionCmd `cmd:"" help:"Print the version."`
 }
 

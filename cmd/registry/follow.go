@@ -1,0 +1,164 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"verifeed/feed"
+	"verifeed/feed/feedhttp"
+	"verifeed/profiles/registry/subscriber"
+)
+
+type followCmd struct {
+	URL            string        `arg:"" help:"The feed, such as http://127.0.0.1:8080/feed."`
+	ID             string        `placeholder:"DID" help:"The feed's DID. Without it, the first one seen is pinned."`
+	Cursor         string        `placeholder:"FILE" help:"Resume from this file, and keep it up to date."`
+	Once           bool          `help:"Stop at the head instead of waiting for more."`
+	FromCheckpoint bool          `help:"Start at the latest checkpoint, and accept a feed that has been pruned."`
+	Capabilities   bool          `help:"Print the capabilities that a registry's agents gain, change and lose."`
+	Interval       time.Duration `default:"5s" help:"Time between pulls from a server that does not hold them open."`
+}
+
+func (c *followCmd) Run(ctx context.Context) error {
+	if _, err := feedhttp.ParseURL(c.URL); err != nil {
+		return usageError{err}
+	}
+	if _, err := feed.PublicKey(c.ID); err != nil && c.ID != "" {
+		return usagef("--id: %w", err)
+	}
+	if c.Interval <= 0 {
+		return usagef("--interval must be above zero")
+	}
+	cursor, err := openCursor(c.Cursor, c.ID, c.Capabilities)
+	if err != nil {
+		return err
+	}
+	follower := feedhttp.Follower{
+		Client: subscriberClient(), URL: c.URL, Once: c.Once,
+		FromCheckpoint: c.FromCheckpoint, Interval: c.Interval, Notef: notef,
+	}
+	out := bufio.NewWriterSize(os.Stdout, 256<<10)
+	if c.Capabilities {
+		err = followCapabilities(ctx, follower, cursor, out)
+	} else {
+		err = followEntries(ctx, follower, cursor, out)
+	}
+	if errors.Is(err, context.Canceled) && !c.Once {
+		return nil
+	}
+	return explainFollowing(err)
+}
+
+// subscriberClient keeps a connection for each of a watcher's fetches.
+func subscriberClient() feedhttp.Client {
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.MaxIdleConnsPerHost = 2 * subscriber.Fetches
+	return feedhttp.Client{HTTP: &http.Client{Transport: transport}}
+}
+
+func followEntries(ctx context.Context, follower feedhttp.Follower, cursor *cursorFile, out *bufio.Writer) error {
+	var line []byte
+	return follower.Follow(ctx, cursor.Place, func(run feedhttp.Run) error {
+		for i := range run.Entries {
+			line = run.Entries[i].AppendJSON(line[:0])
+			writeJSONLine(out, line)
+		}
+		if err := out.Flush(); err != nil {
+			return err
+		}
+		cursor.Place = run.Place
+		return cursor.save()
+	})
+}
+
+// saveEvery spaces the saves of a watcher's state, which holds every agent.
+const saveEvery = 10 * time.Second
+
+func followCapabilities(ctx context.Context, follower feedhttp.Follower, cursor *cursorFile, out *bufio.Writer) error {
+	printEvents := func(events []subscriber.Event) error {
+		for _, event := range events {
+			line, err := json.Marshal(event)
+			if err != nil {
+				return err
+			}
+			writeJSONLine(out, line)
+		}
+		return out.Flush()
+	}
+	// A process that was killed may have printed gains that its file lacks, and
+	// whose loss would never be printed. So its consumer must start again.
+	if cursor.Running {
+		writeJSONLine(out, []byte(`{"event":"reset"}`))
+		if err := printEvents(cursor.Replay()); err != nil {
+			return err
+		}
+	}
+	var (
+		saved    time.Time
+		printErr error
+	)
+	err := subscriber.Watcher{Log: follower}.Watch(ctx, &cursor.State, func(events []subscriber.Event) error {
+		if !cursor.Running {
+			if printErr = cursor.markRunning(); printErr != nil {
+				return printErr
+			}
+			saved = time.Now()
+		}
+		if printErr = printEvents(events); printErr != nil || time.Since(saved) < saveEvery {
+			return printErr
+		}
+		saved = time.Now()
+		return cursor.save()
+	})
+	if printErr != nil || !cursor.Running {
+		return err
+	}
+	cursor.Running = false
+	return cmp.Or(cursor.save(), err)
+}
+
+// writeJSONLine leaves its error to Flush.
+func writeJSONLine(out *bufio.Writer, value []byte) {
+	_, _ = out.WriteString(plainJSON(value))
+	_ = out.WriteByte('\n')
+}
+
+// explainFollowing prints why a follower stopped, what to do, and any proof of a fork.
+func explainFollowing(err error) error {
+	refusal, refused := errors.AsType[*feed.Error](err)
+	problem, _ := errors.AsType[*feedhttp.Problem](err)
+	var advice string
+	switch {
+	case errors.Is(err, context.Canceled):
+		return errors.New("interrupted before the head was reached")
+	case errors.Is(err, feedhttp.ErrPruned):
+		advice = "To go on without the missing entries, add --from-checkpoint."
+	case refused && refusal.Fork != nil:
+		notef("registry: %v\nThe key has signed two histories. This is the proof, which `registry verify` checks:", err)
+		return cmp.Or(noteJSON(refusal.Fork), errReported)
+	case refused && refusal.Reason != feed.MalformedJSON:
+		advice = refusal.Reason.Advice()
+	case refused || problem != nil && problem.Status == http.StatusNotFound:
+		advice = "Check that the URL is that of a feed: a registry's ends in /feed."
+	default:
+		return err
+	}
+	notef("registry: %v\n%s", err, advice)
+	return errReported
+}
+
+// noteJSON writes a value to standard error, on one line.
+func noteJSON(v any) error {
+	data, err := json.Marshal(v)
+	if err == nil {
+		notef("%s", plainJSON(data))
+	}
+	return err
+}
