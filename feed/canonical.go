@@ -4,11 +4,11 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
+	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/gowebpki/jcs"
 )
 
 // Limits on what is read and written.
@@ -24,17 +24,7 @@ const digestPrefix = "sha256:"
 // Canonical returns the RFC 8785 form of a JSON object or array. It refuses
 // duplicate keys, invalid UTF-8, lone surrogates, numbers beyond a double and
 // nesting beyond [MaxDepth].
-func Canonical(data []byte) ([]byte, error) {
-	dec := jsontext.NewDecoder(bytes.NewBuffer(data))
-	raw, err := dec.ReadValue()
-	if err != nil {
-		return nil, malformed(err)
-	}
-	if err := atEnd(dec); err != nil {
-		return nil, err
-	}
-	return canonical(raw, MaxDepth)
-}
+func Canonical(data []byte) ([]byte, error) { return canonical(data, MaxDepth) }
 
 // Marshal returns the RFC 8785 form of a Go value, encoded by the rules of
 // encoding/json/v2.
@@ -70,29 +60,45 @@ func HexDigest(digits string) (string, bool) {
 	return digestPrefix + digits, ok
 }
 
-// canonical takes a value that has passed the strict decoder.
+// canonical returns new bytes, and leaves raw as it was.
 func canonical(raw []byte, maxDepth int) ([]byte, error) {
 	if deeperThan(raw, maxDepth) {
-		return nil, refuse(TooDeep, NoSeq, "the JSON nests more than %d deep", MaxDepth)
+		return nil, tooDeep()
 	}
-	out, err := jcs.Transform(raw)
-	if err != nil {
+	out := jsontext.Value(bytes.Clone(raw))
+	if err := out.Canonicalize(); err != nil {
 		return nil, malformed(err)
+	}
+	// Canonicalize writes a number beyond a double as the largest double, where RFC 8785 refuses it.
+	if bytes.Contains(out, []byte("1.7976931348623157e+308")) && anyToken(raw, overflows) {
+		return nil, refuse(MalformedJSON, NoSeq, "a number is beyond the range of a double")
 	}
 	return out, nil
 }
 
+func tooDeep() error { return refuse(TooDeep, NoSeq, "the JSON nests more than %d deep", MaxDepth) }
+
 func deeperThan(raw []byte, limit int) bool {
-	if bytes.Count(raw, []byte("{"))+bytes.Count(raw, []byte("[")) <= limit {
+	return bytes.Count(raw, []byte("{"))+bytes.Count(raw, []byte("[")) > limit &&
+		anyToken(raw, func(_ jsontext.Token, depth int) bool { return depth > limit })
+}
+
+func overflows(token jsontext.Token, _ int) bool {
+	if token.Kind() != '0' {
 		return false
 	}
-	dec := jsontext.NewDecoder(bytes.NewBuffer(raw), jsontext.AllowDuplicateNames(true))
-	for dec.StackDepth() <= limit {
-		if _, err := dec.ReadToken(); err != nil {
-			return false
+	_, err := strconv.ParseFloat(token.String(), 64)
+	return err != nil
+}
+
+// anyToken reports whether a token before the first syntax error matches.
+func anyToken(raw []byte, matches func(token jsontext.Token, depth int) bool) bool {
+	for dec := newDecoder(raw); ; {
+		token, err := dec.ReadToken()
+		if err != nil || matches(token, dec.StackDepth()) {
+			return err == nil
 		}
 	}
-	return true
 }
 
 // appendField writes one string member of a canonical object, after the text

@@ -45,18 +45,23 @@ func (e *Entry) Checkpoint() (Checkpoint, error) {
 
 // Adopt returns the cursor moved to just before a checkpoint, so that a page
 // which begins with that checkpoint verifies. It gives up completeness for the
-// entries passed over. The checkpoint is verified with its page, not here.
+// entries passed over, and never moves back. The checkpoint is verified with
+// its page, not here.
 func (c Cursor) Adopt(checkpoint *Entry) (Cursor, error) {
 	payload, err := checkpoint.Checkpoint()
 	if err != nil {
 		return c, err
 	}
-	c.At = Position{payload.CoversThroughSeq, payload.ChainTip}
+	tip := Position{payload.CoversThroughSeq, payload.ChainTip}
+	if tip.Seq <= c.At.Since() && tip != c.At {
+		return c, refuse(ChainBreak, checkpoint.Seq, "checkpoint %d does not follow entry %d, which is held", checkpoint.Seq, c.At.Seq)
+	}
 	for _, pin := range c.Ahead {
-		if pin.Seq == c.At.Seq && pin.Hash != c.At.Hash {
+		if pin.Seq == tip.Seq && pin.Hash != tip.Hash {
 			return c, refuse(HeadConflict, pin.Seq, "checkpoint %d covers another entry than a head seen before names", checkpoint.Seq)
 		}
 	}
+	c.At = tip
 	c.Ahead = slices.DeleteFunc(slices.Clone(c.Ahead), func(pin Head) bool { return pin.Seq <= c.At.Seq })
 	return c, nil
 }

@@ -1,6 +1,9 @@
 package feed
 
-import "errors"
+import (
+	"cmp"
+	"errors"
+)
 
 // A Position locates an entry. One with no hash, such as the zero value, is
 // the place before the first entry.
@@ -27,6 +30,8 @@ func (p Position) linkTo(e *Entry) error {
 		return refuse(ChainBreak, e.Seq, "entry %d does not link to entry %d before it", e.Seq, p.Seq)
 	case e.PrevHash != p.Hash:
 		return refuse(ChainBreak, e.Seq, "entry %d does not link to the hash held", e.Seq)
+	case e.Seq == 0 && !seqKnown:
+		return refuse(NonContiguousSeq, e.Seq, "entry 0 cannot follow another entry")
 	case e.Seq != next && seqKnown:
 		return refuse(NonContiguousSeq, e.Seq, "entry %d stands where entry %d should", e.Seq, next)
 	}
@@ -80,8 +85,8 @@ func (c Cursor) Advance(p *Page) (Cursor, error) {
 	}
 	next := Cursor{FeedID: c.FeedID, At: p.Entries[len(p.Entries)-1].Position(), Reached: c.Reached}
 	for _, pin := range c.Ahead {
-		if e := p.Entry(pin.Seq); e != nil && e.Hash != pin.Hash {
-			return c, refuse(HeadConflict, pin.Seq, "entry %d is not the one that a head seen before names", pin.Seq)
+		if err := p.checkPin(pin.Position()); err != nil {
+			return c, err
 		}
 		if pin.Seq <= next.At.Seq {
 			next.Reached = &pin
@@ -95,6 +100,16 @@ func (c Cursor) Advance(p *Page) (Cursor, error) {
 		next.Ahead = append(next.Ahead, *p.Head)
 	}
 	return next, nil
+}
+
+// checkPin checks a head seen before, if the page's run of entries gives a hash for its seq.
+func (p *Page) checkPin(pin Position) error {
+	if e := cmp.Or(p.Entry(pin.Seq), p.Entry(pin.Seq+1)); e != nil {
+		if hash, _ := (Signed{Entry: e}).claimAt(pin.Seq); hash != pin.Hash {
+			return refuse(HeadConflict, pin.Seq, "entry %d is not the one that a head seen before names", pin.Seq)
+		}
+	}
+	return nil
 }
 
 // checkHead is rule 6. An entry held is as good a pin as a head.

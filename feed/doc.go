@@ -31,6 +31,7 @@
 //
 // Every refusal is an [*Error] with a [Reason]. Two validly signed objects
 // that disagree about one seq make a [Fork], which anyone can check.
+// [Check] gives a verdict on bytes that may hold any of these objects.
 //
 // # Issuing
 //

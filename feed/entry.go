@@ -48,11 +48,7 @@ func (e *Entry) read(dec *jsontext.Decoder, data []byte) (err error) {
 	if e.Seq, err = readSeq("entry", raw[2]); err != nil {
 		return err
 	}
-	size := 0
-	for _, value := range raw {
-		size += len(value)
-	}
-	if size > MaxEntrySize {
+	if size(raw[:]) > MaxEntrySize {
 		return e.tooLarge()
 	}
 	r := fieldReader{what: "entry", seq: e.Seq}
@@ -70,17 +66,16 @@ func (e *Entry) read(dec *jsontext.Decoder, data []byte) (err error) {
 	return r.err
 }
 
-// setPayload takes a value that has passed the strict decoder.
 func (e *Entry) setPayload(raw jsontext.Value) error {
-	var typed struct {
-		Type string `json:"type"`
-	}
-	if raw.Kind() != '{' || json.Unmarshal(raw, &typed) != nil || typed.Type == "" {
-		return refuse(PayloadNotTypedObject, e.Seq, `entry %d: the payload is not an object with a non-empty string "type"`, e.Seq)
-	}
 	payload, err := canonical(raw, MaxDepth-1)
 	if err != nil {
 		return within(err, e.Seq, "entry "+strconv.FormatInt(e.Seq, 10))
+	}
+	var typed struct {
+		Type string `json:"type"`
+	}
+	if json.Unmarshal(payload, &typed, jsontext.AllowDuplicateNames(true)) != nil || typed.Type == "" {
+		return refuse(PayloadNotTypedObject, e.Seq, `entry %d: the payload is not an object with a non-empty string "type"`, e.Seq)
 	}
 	e.Type, e.Payload = typed.Type, payload
 	return e.checkSize()

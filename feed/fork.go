@@ -77,7 +77,7 @@ func VersionOf(data []byte) string {
 	var object struct {
 		Version string `json:"version"`
 	}
-	_ = json.Unmarshal(data, &object) // the parser that is then chosen reports what is wrong
+	_ = json.Unmarshal(data, &object, jsontext.AllowDuplicateNames(true)) // the parser that is then chosen reports what is wrong
 	return object.Version
 }
 

@@ -41,15 +41,15 @@ func (h *Head) read(dec *jsontext.Decoder, data []byte) (err error) {
 	if h.Seq, err = readSeq("head", raw[2]); err != nil {
 		return err
 	}
+	if size(raw[:]) > maxHeadSize {
+		return refuse(TooLarge, h.Seq, "head %d is larger than the limit of %d KiB", h.Seq, maxHeadSize>>10)
+	}
 	r := fieldReader{what: "head", seq: h.Seq}
 	r.version(raw[0], HeadVersion)
 	h.FeedID = r.text("feed_id", raw[1], FeedIDMismatch)
 	h.Hash = r.text("entry_hash", raw[3], FieldSetMismatch)
 	h.GeneratedAt = r.text("generated_at", raw[4], FieldSetMismatch)
 	h.Signature = r.text("signature", raw[5], BadSignature)
-	if r.err == nil && len(h.Hash)+len(h.GeneratedAt) > maxHeadSize {
-		return refuse(TooLarge, h.Seq, "head %d is larger than the limit of %d KiB", h.Seq, maxHeadSize>>10)
-	}
 	return r.err
 }
 

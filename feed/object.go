@@ -40,6 +40,9 @@ func (s shape) read(dec *jsontext.Decoder, member func(field int) error) error {
 		if field < 0 {
 			return refuse(FieldSetMismatch, NoSeq, "the %s has an unknown field %.40q", s.name, name.String())
 		}
+		if seen&(1<<field) != 0 {
+			return refuse(MalformedJSON, NoSeq, "the %s has the field %q twice", s.name, s.fields[field])
+		}
 		seen |= 1 << field
 		if err := member(field); err != nil {
 			return err
@@ -71,9 +74,16 @@ func readValue(dec *jsontext.Decoder, data []byte) (jsontext.Value, error) {
 	return data[end-len(value) : end : end], nil
 }
 
+// newDecoder keeps no table of names, so that a value of any size is passed
+// over in constant memory before a limit refuses it. Duplicate names are
+// refused by [shape.read] and [canonical], through which all that is kept goes.
+func newDecoder(data []byte) *jsontext.Decoder {
+	return jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true))
+}
+
 // parseWhole runs read over data, which must hold one value and no more.
 func parseWhole(data []byte, read func(*jsontext.Decoder) error) error {
-	dec := jsontext.NewDecoder(bytes.NewBuffer(data))
+	dec := newDecoder(data)
 	if err := read(dec); err != nil {
 		return err
 	}
@@ -93,7 +103,7 @@ func malformed(err error) error {
 	}
 	// The decoder has a depth limit of its own, and no type for its error.
 	if strings.HasSuffix(cause(err), "exceeded max depth") {
-		return refuse(TooDeep, NoSeq, "the JSON nests more than %d deep", MaxDepth)
+		return tooDeep()
 	}
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		return refuse(MalformedJSON, NoSeq, "invalid JSON at byte %d: %.120q", syntax.ByteOffset, cause(err))
@@ -120,10 +130,21 @@ func text(raw jsontext.Value) (string, bool) {
 	return string(unquoted), err == nil
 }
 
+// size is how many bytes an object's values were sent in.
+func size(raw []jsontext.Value) (n int) {
+	for _, value := range raw {
+		n += len(value)
+	}
+	return n
+}
+
+// excerpt is enough of a value for a message, and more than any seq or version.
+func excerpt(raw jsontext.Value) string { return string(raw[:min(len(raw), 200)]) }
+
 func readSeq(what string, raw jsontext.Value) (int64, error) {
-	seq, err := strconv.ParseInt(string(raw), 10, 64)
+	seq, err := strconv.ParseInt(excerpt(raw), 10, 64)
 	if err != nil || seq < 0 || seq > MaxSeq {
-		return 0, refuse(SeqNotNonNegativeInt, NoSeq, "the %s's seq is %.40q, not an integer from 0 to 2^53-1", what, raw)
+		return 0, refuse(SeqNotNonNegativeInt, NoSeq, "the %s's seq is %.40q, not an integer from 0 to 2^53-1", what, excerpt(raw))
 	}
 	return seq, nil
 }
@@ -147,7 +168,7 @@ func (r *fieldReader) version(raw jsontext.Value, known ...string) string {
 	version, _ := text(raw)
 	if !slices.Contains(known, version) && r.err == nil {
 		r.err = refuse(UnknownVersion, r.seq, "%s has version %.40q; expected %s",
-			r.subject(), strings.Trim(string(raw), `"`), strings.Join(known, " or "))
+			r.subject(), strings.Trim(excerpt(raw), `"`), strings.Join(known, " or "))
 	}
 	return version
 }

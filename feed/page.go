@@ -2,6 +2,7 @@ package feed
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -50,11 +51,14 @@ func ParsePage(data []byte) (*Page, error) {
 	if err := parseWhole(data, func(dec *jsontext.Decoder) error { return p.read(dec, data) }); err != nil {
 		return nil, err
 	}
-	err := each(len(p.Entries), func(i int) error { return p.Entries[i].setPayload(p.Entries[i].Payload) })
-	if err != nil {
+	if err := p.setPayloads(); err != nil {
 		return nil, err
 	}
 	return p, nil
+}
+
+func (p *Page) setPayloads() error {
+	return each(len(p.Entries), func(i int) error { return p.Entries[i].setPayload(p.Entries[i].Payload) })
 }
 
 func (p *Page) read(dec *jsontext.Decoder, data []byte) error {
@@ -71,6 +75,9 @@ func (p *Page) read(dec *jsontext.Decoder, data []byte) error {
 		if err != nil {
 			return err
 		}
+		if len(raw) > maxHeadSize {
+			return refuse(TooLarge, NoSeq, "the page's %s is larger than the limit of %d KiB", name, maxHeadSize>>10)
+		}
 		r := fieldReader{what: "page", seq: NoSeq}
 		switch name {
 		case "version":
@@ -79,7 +86,8 @@ func (p *Page) read(dec *jsontext.Decoder, data []byte) error {
 			p.FeedID = r.text("feed_id", raw, FeedIDMismatch)
 		case "since":
 			if p.Since, err = readSeq("page", raw); err != nil {
-				p.Since = NoSeq
+				p.Since = NoSeq // nothing relies on it, so any sound JSON will do
+				_, r.err = canonical(raw, MaxDepth)
 			}
 		}
 		return r.err
@@ -95,14 +103,9 @@ func (p *Page) readEntries(dec *jsontext.Decoder, data []byte) error {
 		return refuse(FieldSetMismatch, NoSeq, "the page's entries are not an array")
 	}
 	for dec.PeekKind() != ']' {
-		var e Entry
-		if err := e.read(dec, data); err != nil {
-			if n := len(p.Entries); n > 0 {
-				return within(err, p.Entries[n-1].Seq+1, fmt.Sprintf("after entry %d", p.Entries[n-1].Seq))
-			}
-			return within(err, NoSeq, "at the page's first entry")
+		if err := p.readEntry(dec, data); err != nil {
+			return err
 		}
-		p.Entries = append(p.Entries, e)
 	}
 	if _, err := dec.ReadToken(); err != nil {
 		return malformed(err)
@@ -110,13 +113,29 @@ func (p *Page) readEntries(dec *jsontext.Decoder, data []byte) error {
 	return nil
 }
 
+func (p *Page) readEntry(dec *jsontext.Decoder, data []byte) error {
+	var e Entry
+	n := len(p.Entries)
+	switch err := e.read(dec, data); {
+	case err != nil && n > 0:
+		return within(err, p.Entries[n-1].Seq+1, fmt.Sprintf("after entry %d", p.Entries[n-1].Seq))
+	case err != nil:
+		return within(err, NoSeq, "at the first entry")
+	}
+	if n == cap(p.Entries) {
+		p.Entries = slices.Grow(p.Entries, n) // append alone would allocate five times the result
+	}
+	p.Entries = append(p.Entries, e)
+	return nil
+}
+
 // MarshalJSON returns the page's canonical form.
 func (p Page) MarshalJSON() ([]byte, error) {
-	size := 600
+	room := 600
 	for i := range p.Entries {
-		size += p.Entries[i].sizeHint()
+		room += p.Entries[i].sizeHint()
 	}
-	dst := append(make([]byte, 0, size), pageOpening...)
+	dst := append(make([]byte, 0, room), pageOpening...)
 	for i := range p.Entries {
 		if i > 0 {
 			dst = append(dst, ',')
@@ -175,16 +194,20 @@ func (p *Page) Verify(feedID string) error {
 	if err != nil {
 		return err
 	}
-	err = each(len(p.Entries), func(i int) error {
-		if err := p.Entries[i].verify(by); err != nil || i == 0 {
-			return err
-		}
-		return p.Entries[i-1].Position().linkTo(&p.Entries[i])
-	})
-	if err != nil {
+	if err := verifyRun(p.Entries, by); err != nil {
 		return err
 	}
 	return p.verifyHead(by)
+}
+
+// verifyRun checks rule 2, and rules 3 and 4 between entries.
+func verifyRun(entries []Entry, by issuer) error {
+	return each(len(entries), func(i int) error {
+		if err := entries[i].verify(by); err != nil || i == 0 {
+			return err
+		}
+		return entries[i-1].Position().linkTo(&entries[i])
+	})
 }
 
 func (p *Page) verifyHead(by issuer) error {

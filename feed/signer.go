@@ -54,7 +54,7 @@ func (s *Signer) Entry(after Position, issuedAt string, payload any) (Entry, err
 	if err := e.setPayload(raw); err != nil {
 		return Entry{}, err
 	}
-	if e.Seq > MaxSeq || (e.Seq == 0) != (e.PrevHash == "") {
+	if e.Seq < 0 || e.Seq > MaxSeq || (e.Seq == 0) != (e.PrevHash == "") {
 		return Entry{}, refuse(SeqNotNonNegativeInt, NoSeq, "no entry can follow seq %d", after.Seq)
 	}
 	buf := e.append(make([]byte, 0, e.sizeHint()+200), hashedForm)
@@ -80,8 +80,9 @@ func (s *Signer) sign(message []byte) string {
 // Timestamp writes now in RFC 3339, in UTC, but never earlier than the last
 // timestamp written, so that a clock stepping back does not show in a feed.
 func Timestamp(now time.Time, last string) string {
+	now = now.Truncate(time.Millisecond)
 	if before, err := time.Parse(time.RFC3339, last); err == nil && before.After(now) {
-		now = before
+		now = before.Add(time.Millisecond - 1) // Format cuts off the rest
 	}
 	return now.UTC().Format("2006-01-02T15:04:05.000Z")
 }

@@ -17,6 +17,7 @@ import (
 // a file of its own; Run may ask for a context.Context, which ends on a signal.
 type commands struct {
 	Follow  followCmd  `cmd:"" help:"Verify a feed and print its entries as JSON Lines."`
+	Verify  verifyCmd  `cmd:"" help:"Check a page, entry, head, fork evidence or saved entries."`
 	Version versionCmd `cmd:"" help:"Print the version."`
 }
 

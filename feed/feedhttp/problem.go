@@ -83,7 +83,7 @@ func readProblem(resp *http.Response) *Problem {
 	if seconds, err := strconv.ParseUint(after, 10, 31); err == nil || errors.Is(err, strconv.ErrRange) {
 		p.RetryAfter = time.Duration(seconds) * time.Second
 	} else if at, err := http.ParseTime(after); err == nil {
-		p.RetryAfter = time.Until(at)
+		p.RetryAfter = max(time.Until(at), 0)
 	}
 	return &p
 }

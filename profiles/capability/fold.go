@@ -161,17 +161,6 @@ func Restore(checkpoint feed.Position, snapshot []byte) State {
 	return s
 }
 
-// Inherit returns the state with which a successor starts, given the first
-// entry by which it continues this feed's chain. That entry is still to be applied.
-func (s *State) Inherit(first *feed.Entry) State {
-	next := State{Capabilities: map[string]Capability{}, Source: first.Position(), Located: s.Located, FeedURL: s.FeedURL}
-	for name, c := range s.Capabilities {
-		c.Seq = first.Seq
-		next.Capabilities[name] = c
-	}
-	return next
-}
-
 // Describe gives each undescribed capability its skill, if facts has its
 // document: facts returns nil for a document that is not in hand.
 func (s *State) Describe(facts func(digest string) *Facts) {

@@ -111,8 +111,9 @@ func NewRecord(agentID string, state *capability.State, facts func(digest string
 		Skills:           skills,
 		Metadata:         Metadata{Basis{lead.A2A, settings.Alias, state.Snapshot(), state.FeedURL, state.Source}},
 	}
-	if endpoint := cmp.Or(settings.Endpoint, lead.Endpoint, interfaceURL); endpoint != "" {
-		r.Endpoints.Static = []string{endpoint}
+	endpoints := []string{settings.Endpoint, lead.Endpoint, interfaceURL}
+	if i := slices.IndexFunc(endpoints, capability.IsEndpoint); i >= 0 {
+		r.Endpoints.Static = []string{endpoints[i]}
 	}
 	return r
 }

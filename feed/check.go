@@ -1,0 +1,244 @@
+package feed
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// A Kind is a kind of input that [Check] knows.
+type Kind string
+
+// The kinds.
+const (
+	KindPage       Kind = "page"
+	KindEntry      Kind = "entry"
+	KindCheckpoint Kind = "checkpoint" // a lone entry of that type
+	KindEntries    Kind = "entries"    // one after another, as in JSON Lines
+	KindHead       Kind = "head"
+	KindEvidence   Kind = "evidence" // of a fork, in either form
+)
+
+// Verified is the reason of a [Verdict] that is OK.
+const Verified Reason = "ok"
+
+// Expected is what the caller of [Check] knows beforehand. Each part is optional.
+type Expected struct {
+	// FeedID is the feed that the input must belong to. Without it, the input's own word is taken.
+	FeedID string `json:"feed_id,omitzero"`
+	// PrevHash is the hash of the entry before the first. Without it, a page or a run of entries must start at seq 0.
+	PrevHash string `json:"prev_hash,omitzero"`
+	// Head is a head seen before, which the input must not contradict (rule 6).
+	Head *Position `json:"head,omitzero"`
+}
+
+// A Verdict is what [Check] found. Its Message is safe to print.
+type Verdict struct {
+	OK     bool   `json:"ok"`
+	Reason Reason `json:"reason"`
+	// Seq is that of the last entry, the head or the fork; or, in a refusal, of the object at fault.
+	Seq *int64 `json:"seq"`
+	// CompleteToHead is whether a page ends at the head that it shows, which need not be the feed's latest.
+	CompleteToHead bool   `json:"complete_to_head"`
+	Kind           Kind   `json:"kind"`
+	FeedID         string `json:"feed_id,omitzero"`    // set if OK
+	EntryHash      string `json:"entry_hash,omitzero"` // at Seq, if OK
+	Message        string `json:"message"`
+	Evidence       *Fork  `json:"evidence,omitzero"` // set if a refused page proves a fork
+}
+
+// Check tells which kind of object data holds, and whether it verifies. For
+// evidence, OK means that the fork is proven.
+func Check(data []byte, want Expected) Verdict {
+	v := Verdict{Kind: KindPage}
+	refusal, refused := errors.AsType[*Error](v.check(data, want))
+	if !refused {
+		v.OK, v.Reason = true, Verified
+		return v
+	}
+	v = Verdict{Kind: v.Kind, Reason: refusal.Reason, Message: refusal.Message, Evidence: refusal.Fork}
+	if refusal.Seq != NoSeq {
+		v.Seq = &refusal.Seq
+	}
+	return v
+}
+
+func (v *Verdict) check(data []byte, want Expected) error {
+	if len(data) > MaxPageSize {
+		return refuse(TooLarge, NoSeq, "the input is larger than the limit of %d MiB", MaxPageSize>>20)
+	}
+	switch v.Kind = kindOf(data); v.Kind {
+	case KindEntry:
+		return v.checkEntries(data, want)
+	case KindHead:
+		return v.checkHead(data, want)
+	case KindEvidence:
+		return v.checkEvidence(data, want)
+	}
+	return v.checkPage(data, want)
+}
+
+// kindOf goes by the first field that only one kind has, so that an object
+// with a wrong version is refused for that.
+func kindOf(data []byte) Kind {
+	dec := newDecoder(data)
+	if open, _ := dec.ReadToken(); open.Kind() != '{' {
+		return KindPage
+	}
+	for {
+		raw, err := dec.ReadValue()
+		if err != nil || len(raw) > maxHeadSize {
+			return KindPage
+		}
+		switch name, _ := text(raw); name {
+		case "entries", "since", "head":
+			return KindPage
+		case "payload", "prev_hash", "issued_at":
+			return KindEntry
+		case "generated_at":
+			return KindHead
+		case "head_a", "head_b", "a", "b":
+			return KindEvidence
+		}
+		if dec.SkipValue() != nil {
+			return KindPage
+		}
+	}
+}
+
+func (v *Verdict) found(feedID string, at Position, format string, args ...any) {
+	v.FeedID, v.EntryHash, v.Message = feedID, at.Hash, fmt.Sprintf(format, args...)
+	if at.Seq != NoSeq {
+		v.Seq = &at.Seq
+	}
+}
+
+func (want Expected) cursor(feedID string) Cursor {
+	c := Cursor{FeedID: cmp.Or(want.FeedID, feedID), At: Position{NoSeq, want.PrevHash}}
+	if want.Head != nil {
+		c.Ahead = []Head{{Seq: want.Head.Seq, Hash: want.Head.Hash}} // unsigned, so it proves no fork
+	}
+	return c
+}
+
+func (v *Verdict) checkPage(data []byte, want Expected) error {
+	p, err := ParsePage(data)
+	if err != nil {
+		return err
+	}
+	next, err := want.cursor(p.FeedID).Verify(p)
+	switch {
+	case err != nil:
+		return err
+	case p.Head == nil:
+		v.found(p.FeedID, Position{Seq: NoSeq}, "no entries and no head, so nothing is signed")
+	case len(p.Entries) == 0 && want.PrevHash != "" && p.Head.Hash == want.PrevHash:
+		v.found(p.FeedID, p.Head.Position(), "no new entries, complete to head %d", p.Head.Seq)
+		v.CompleteToHead = true
+	case len(p.Entries) == 0:
+		v.found(p.FeedID, Position{Seq: NoSeq}, "no entries; the head is at %d", p.Head.Seq)
+	case next.Complete():
+		v.found(p.FeedID, next.At, "entries %d to %d, complete to the head", p.Entries[0].Seq, next.At.Seq)
+		v.CompleteToHead = true
+	default:
+		v.found(p.FeedID, next.At, "entries %d to %d; the head is further on, at %d", p.Entries[0].Seq, next.At.Seq, p.Head.Seq)
+	}
+	return nil
+}
+
+func (v *Verdict) checkHead(data []byte, want Expected) error {
+	h, err := ParseHead(data)
+	if err != nil {
+		return err
+	}
+	c := want.cursor(h.FeedID)
+	v.found(h.FeedID, h.Position(), "head %d is validly signed", h.Seq)
+	by, err := newIssuer(c.FeedID, 1)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(h.verify(by), c.checkHead(&h))
+}
+
+func (v *Verdict) checkEvidence(data []byte, want Expected) error {
+	f, err := ParseFork(data)
+	if err != nil {
+		return err
+	}
+	if cmp.Or(want.FeedID, f.FeedID) != f.FeedID {
+		return refuse(FeedIDMismatch, f.Seq, "the evidence is about %.80q, not about %.80q", f.FeedID, want.FeedID)
+	}
+	v.found(f.FeedID, Position{Seq: f.Seq}, "the fork is proven: the key signed two histories that differ at seq %d", f.Seq)
+	return f.Verify()
+}
+
+func (v *Verdict) checkEntries(data []byte, want Expected) error {
+	var p Page
+	for dec := newDecoder(data); dec.PeekKind() != 0 || atEnd(dec) != nil; {
+		if len(p.Entries) > 0 {
+			v.Kind = KindEntries
+		}
+		if err := p.readEntry(dec, data); err != nil {
+			return err
+		}
+	}
+	if err := p.setPayloads(); err != nil {
+		return err
+	}
+	first, last := &p.Entries[0], &p.Entries[len(p.Entries)-1]
+	c := want.cursor(first.FeedID)
+	if v.Kind == KindEntry && want.PrevHash == "" {
+		c.At.Hash = first.PrevHash // a lone entry may come from anywhere in its feed
+	}
+	if v.Kind == KindEntry && first.Type == CheckpointType {
+		v.Kind = KindCheckpoint
+	}
+	if err := verifyChain(p.Entries, c.FeedID, c.At); err != nil {
+		return err
+	}
+	if want.Head != nil {
+		if err := p.checkPin(*want.Head); err != nil {
+			return err
+		}
+	}
+	switch v.Kind {
+	case KindEntries:
+		v.found(last.FeedID, last.Position(), "entries %d to %d are one unbroken chain; no head says where it ends", first.Seq, last.Seq)
+	case KindCheckpoint:
+		v.found(last.FeedID, last.Position(), "checkpoint %d is validly signed, and covers the entry before it", last.Seq)
+		_, err := last.Checkpoint()
+		return err
+	default:
+		v.found(last.FeedID, last.Position(), "entry %d is validly signed", last.Seq)
+	}
+	return nil
+}
+
+// verifyChain checks entries that follow a position. They may pass to another
+// key where the first usable rotation of the key before says so.
+func verifyChain(entries []Entry, feedID string, at Position) error {
+	for len(entries) > 0 {
+		run, successor := entries, ""
+		for i := range entries {
+			if entries[i].Type != RotationType {
+				continue
+			}
+			if r, err := entries[i].Rotation(); err == nil {
+				if n := slices.IndexFunc(entries[i:], func(e Entry) bool { return e.Seq >= r.EffectiveFromSeq }); n > 0 && entries[i+n].FeedID != feedID {
+					run, successor = entries[:i+n], r.SuccessorFeedID
+				}
+				break
+			}
+		}
+		by, err := newIssuer(feedID, len(run))
+		if err != nil {
+			return err
+		}
+		if err := cmp.Or(verifyRun(run, by), at.linkTo(&run[0])); err != nil {
+			return err
+		}
+		entries, feedID, at = entries[len(run):], successor, run[len(run)-1].Position()
+	}
+	return nil
+}
