@@ -49,6 +49,8 @@ func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"registry": m
 //	receiver NAME FILE
 //		Append each request's body to FILE as a line, echo it in the answer, and
 //		set $NAME to the URL. While FILE.down exists, answer 503 instead.
+//	stage VERB NAME ...
+//		Publish a feed that does as it is told, honest or not: see scriptStage.
 var scriptCommands = map[string]func(*testscript.TestScript, bool, []string){
 	"server":     scriptCommand(2, scriptServer),
 	"eventually": scriptCommand(2, scriptEventually),
@@ -56,6 +58,7 @@ var scriptCommands = map[string]func(*testscript.TestScript, bool, []string){
 	"capture":    scriptCommand(2, scriptCapture),
 	"static":     scriptCommand(2, scriptStatic),
 	"receiver":   scriptCommand(2, scriptReceiver),
+	"stage":      scriptCommand(2, scriptStage),
 }
 
 const (
@@ -69,6 +72,7 @@ func TestScripts(t *testing.T) { testscript.Run(t, scriptParams("testdata/script
 func scriptParams(dir string) testscript.Params {
 	return testscript.Params{Dir: dir, Cmds: scriptCommands, RequireExplicitExec: true, Setup: func(env *testscript.Env) error {
 		env.Values[scriptProcesses{}] = map[string]*scriptProcess{}
+		env.Values[stagedFeeds{}] = map[string]*stagedFeed{}
 		env.Setenv("GORACE", "atexit_sleep_ms=0") // else each command idles a second under -race
 		return nil
 	}}
