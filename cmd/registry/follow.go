@@ -7,9 +7,13 @@ import (
 	"errors"
 	"net/http"
 	"os"
+	"slices"
 	"time"
+	"unicode"
 
+	"github.com/cheggaaa/pb/v3"
 	"github.com/go-json-experiment/json"
+	"golang.org/x/term"
 
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
@@ -44,16 +48,42 @@ func (c *followCmd) Run(ctx context.Context) error {
 		Client: subscriberClient(), URL: c.URL, Once: c.Once,
 		FromCheckpoint: c.FromCheckpoint, Interval: c.Interval, Notef: notef,
 	}
+	var backlog backlogBar
+	if !term.IsTerminal(int(os.Stdout.Fd())) {
+		follower.Progress = backlog.show
+	}
 	out := bufio.NewWriterSize(os.Stdout, 256<<10)
 	if c.Capabilities {
 		err = followCapabilities(ctx, follower, cursor, out)
 	} else {
 		err = followEntries(ctx, follower, cursor, out)
 	}
+	backlog.finish()
 	if errors.Is(err, context.Canceled) && !c.Once {
 		return nil
 	}
 	return explainFollowing(err)
+}
+
+// A backlogBar shows a follower's progress for as long as it is behind the head.
+type backlogBar struct{ bar *pb.ProgressBar }
+
+func (b *backlogBar) show(seq, head int64) {
+	if seq >= head {
+		b.finish()
+		return
+	}
+	if b.bar == nil {
+		b.bar = newProgress(head)
+	}
+	b.bar.SetTotal(head).SetCurrent(seq)
+}
+
+func (b *backlogBar) finish() {
+	if b.bar != nil {
+		b.bar.Finish()
+		b.bar = nil
+	}
 }
 
 // subscriberClient keeps a connection for each of a watcher's fetches.
@@ -126,7 +156,11 @@ func followCapabilities(ctx context.Context, follower feedhttp.Follower, cursor 
 
 // writeJSONLine leaves its error to Flush.
 func writeJSONLine(out *bufio.Writer, value []byte) {
-	_, _ = out.WriteString(plainJSON(value))
+	// Marshalled JSON has already escaped every control character below DEL.
+	if slices.ContainsFunc(value, func(b byte) bool { return b >= unicode.MaxASCII }) {
+		value = []byte(plainJSON(value))
+	}
+	_, _ = out.Write(value)
 	_ = out.WriteByte('\n')
 }
 

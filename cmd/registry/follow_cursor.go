@@ -61,6 +61,10 @@ func openCursor(path, feedID string, capabilities bool) (*cursorFile, error) {
 			return nil, fmt.Errorf("cannot resume from %s: %w", path, err)
 		}
 		saved.path, c = c.path, saved
+	} else if err == nil {
+		// It may be new, or all that is left of a cursor whose consumer holds events.
+		notef("%s is empty, so it is taken as a new cursor", path)
+		c.Running = capabilities
 	}
 	switch {
 	case feedID != "" && !c.Place.Of(feedID):

@@ -17,12 +17,29 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
 
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
 	"verifeed/feed/feedtest"
 	"verifeed/profiles/registry"
 )
+
+func TestCursorSurvivesAWindowsEditor(t *testing.T) {
+	log, path := feedtest.New("log"), filepath.Join(t.TempDir(), "cursor")
+	e := log.Append(map[string]string{"type": "note"})
+	text := fmt.Sprintf("{\r\n\"format\": 1,\r\n\"place\": {\"feed_id\": %q, \"at\": {\"seq\": 0, \"entry_hash\": %q}}}\r\n", log.ID(), e.Hash)
+	for _, as := range []encoding.Encoding{unicode.UTF8BOM, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)} {
+		data, _ := as.NewEncoder().Bytes([]byte(text))
+		if err := os.WriteFile(path, data, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if c, err := openCursor(path, log.ID(), false); err != nil || c.Place.At != e.Position() {
+			t.Errorf("%v: got %+v, %v", as, c, err)
+		}
+	}
+}
 
 func FuzzParseCursor(f *testing.F) {
 	log := feedtest.New("log")

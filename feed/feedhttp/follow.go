@@ -83,6 +83,8 @@ type Follower struct {
 	// Notef, if set, hears what a person should know. Its arguments may hold a
 	// server's text, and it is called from other goroutines.
 	Notef func(format string, args ...any)
+	// Progress, if set, hears the last seq and the head's of each run that has been handled.
+	Progress func(seq, head int64)
 }
 
 // Follow calls handle with each run after a place, until ctx ends, handle
@@ -110,6 +112,8 @@ func (f Follower) Follow(ctx context.Context, from Place, handle func(Run) error
 		if err == nil {
 			if err = handle(run); err != nil {
 				stop()
+			} else if f.Progress != nil && run.Head != nil {
+				f.Progress(run.Place.At.Seq, run.Head.Seq)
 			}
 		}
 	}

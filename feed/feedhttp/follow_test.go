@@ -359,6 +359,17 @@ func TestFollowerFetchesAheadOfItsHandler(t *testing.T) {
 	})
 }
 
+func TestFollowerReportsProgress(t *testing.T) {
+	f := grow(feedtest.New("a"), 5, "x")
+	f.SetPageSize(2)
+	var heard string
+	follower := followerOf(f, true)
+	follower.Progress = func(seq, head int64) { heard += fmt.Sprintf("%d/%d ", seq, head) }
+	if mustFollow(t, follower, feedhttp.Place{}, 0, 4); heard != "1/4 3/4 4/4 " {
+		t.Error(heard)
+	}
+}
+
 func ExampleFollower() {
 	publisher := feedtest.New("example")
 	publisher.Append(map[string]string{"type": "greeting"})

@@ -45,8 +45,11 @@ type Proof struct {
 	// Source is the entry of the agent's feed that the record says it rests on.
 	Source feed.Position `json:"source"`
 	// Checkpoint is set if the agent's feed could be read only from that seq.
-	Checkpoint *int64    `json:"checkpoint,omitzero"`
-	Findings   []Finding `json:"findings"`
+	Checkpoint *int64 `json:"checkpoint,omitzero"`
+	// FirstHand says that the feed was read from the agent, not only through the
+	// registry, which could hold back its latest entries.
+	FirstHand bool      `json:"first_hand"`
+	Findings  []Finding `json:"findings"`
 	// Fork is set if the agent has signed two histories.
 	Fork *feed.Fork `json:"fork,omitzero"`
 }
@@ -168,7 +171,6 @@ func (p Prover) readRecord(ctx context.Context, proof *Proof) ([]byte, error) {
 // readFeed reads the agent's feed from the relay, then goes on from the
 // agent's own URLs, where the registry cannot hold a withdrawal back.
 func (p Prover) readFeed(ctx context.Context, h *history) {
-	firstHand := false
 	read := func(name, url string, client feedhttp.Client) bool {
 		err := h.read(ctx, feedhttp.Follower{Client: client, URL: url, Once: true, AdoptPruned: true})
 		if refusal, ok := errors.AsType[*feed.Error](err); ok && refusal.Fork != nil {
@@ -181,7 +183,7 @@ func (p Prover) readFeed(ctx context.Context, h *history) {
 	}
 	read("the registry's relay", feedhttp.Beside(p.Log.URL, "v1/agents/"+h.proof.AgentID+"/feed"), p.Log.Client)
 	if p.FeedURL != "" {
-		firstHand = read("the feed's given URL", p.FeedURL, feedhttp.Client{HTTP: p.Log.Client.HTTP})
+		h.proof.FirstHand = read("the feed's given URL", p.FeedURL, feedhttp.Client{HTTP: p.Log.Client.HTTP})
 	}
 	// A feed may say that it has moved. The record's URL serves until the feed has said where it is.
 	const moves = 3
@@ -194,10 +196,10 @@ func (p Prover) readFeed(ctx context.Context, h *history) {
 		tried[url] = true
 		// Whoever runs a URL that only the record names, it may be the registry.
 		if read("the feed's own URL", url, feedhttp.Client{HTTP: p.Strangers}) && url == h.state.FeedURL {
-			firstHand = true
+			h.proof.FirstHand = true
 		}
 	}
-	if !firstHand && h.atSource != nil {
+	if !h.proof.FirstHand && h.atSource != nil {
 		h.proof.findf(FindingUnchecked, "the feed was not read from the agent itself, so the registry could be holding back entries after %d", h.place.At.Seq)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"verifeed/feed"
@@ -166,6 +167,8 @@ func (s *session) apply(next step) {
 		switch change, err := registry.ReadChange(e); {
 		case err != nil:
 			notef(s.Log, "entry %d is skipped: %v", e.Seq, err)
+		case e.Seq == 0 && strings.HasPrefix(e.Type, "agent/"):
+			notef(s.Log, "this looks like an agent's own feed, and only a registry's log has records to watch")
 		case change == nil:
 		case change.Type == registry.TypeDeregistered:
 			s.deregister(change.AgentID, e.Seq, cmp.Or(change.Reason, Deregistered))
