@@ -1,0 +1,82 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/netip"
+
+	"verifeed/feed"
+	"verifeed/feed/feedhttp"
+	"verifeed/internal/egress"
+	"verifeed/profiles/registry/subscriber"
+)
+
+type agentsProveCmd struct {
+	DID            string         `arg:"" name:"did" help:"The agent."`
+	RegistryID     string         `placeholder:"DID" help:"The registry's DID. Without it, the first one seen is taken."`
+	Feed           string         `placeholder:"URL" help:"The agent's own feed, if you know where it is."`
+	FromCheckpoint bool           `help:"Read the registry's log from its latest checkpoint."`
+	AllowNetwork   []netip.Prefix `placeholder:"CIDR" help:"A private network to which the agent's signed URL may lead."`
+	jsonFlag
+}
+
+func (c *agentsProveCmd) prove(ctx context.Context, server string) error {
+	if _, err := feed.PublicKey(c.DID); err != nil {
+		return usagef("the agent is named by its DID, which `registry agents search` finds: %w", err)
+	}
+	if _, err := feed.PublicKey(c.RegistryID); err != nil && c.RegistryID != "" {
+		return usagef("--registry-id: %w", err)
+	}
+	if _, err := feedhttp.ParseURL(c.Feed); err != nil && c.Feed != "" {
+		return usagef("--feed: %w", err)
+	}
+	strangers := egress.New(c.AllowNetwork)
+	defer strangers.Close()
+	var backlog backlogBar
+	log := feedhttp.Follower{
+		Client: subscriberClient(), URL: feedhttp.Route(server, "/feed"),
+		FromCheckpoint: c.FromCheckpoint, Progress: backlog.show,
+	}
+	proof, err := subscriber.Prover{Log: log, RegistryID: c.RegistryID, FeedURL: c.Feed, Strangers: strangers.HTTP}.Prove(ctx, c.DID)
+	backlog.finish()
+	if err != nil {
+		return explainFollowing(err)
+	}
+	if c.JSON {
+		err = printJSON(proof)
+	} else {
+		err = c.print(proof)
+	}
+	if !proof.OK() {
+		return cmp.Or(err, errReported)
+	}
+	return err
+}
+
+func (c *agentsProveCmd) print(proof *subscriber.Proof) error {
+	if proof.Verdict == subscriber.ProvedFromCheckpoint {
+		printf("%s %d", proof.Verdict, *proof.Checkpoint)
+	} else {
+		printf("%s", proof.Verdict)
+	}
+	rows := [][]string{
+		{"log", fmt.Sprintf("entry %d of %s", proof.LogSeq, proof.RegistryID)},
+		{"record", proof.FactsHash},
+	}
+	if proof.Source.Hash != "" {
+		rows = append(rows, []string{"source", fmt.Sprintf("entry %d of %s", proof.Source.Seq, proof.AgentID)})
+	}
+	for _, finding := range proof.Findings {
+		rows = append(rows, []string{finding.Kind, finding.Text})
+	}
+	if err := printTable(rows); err != nil {
+		return err
+	}
+	if proof.Fork != nil {
+		printf("--json prints the evidence of the fork.")
+	} else if !proof.FirstHand && proof.Verdict != subscriber.Differs && c.Feed == "" {
+		printf("To read the feed from the agent, give its URL with --feed, or its private network with --allow-network.")
+	}
+	return nil
+}
