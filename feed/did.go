@@ -64,11 +64,15 @@ func newIssuer(did string, n int) (issuer, error) {
 
 var signatureEncoding = base64.StdEncoding.Strict()
 
-func (i issuer) signed(message []byte, encoded string) bool {
-	// With the length fixed there is no room for the line breaks that base64 skips.
-	if len(encoded) != signatureEncoding.EncodedLen(ed25519.SignatureSize) {
-		return false
+// appendSignature decodes a signature. One that is ill-formed adds nothing, which no key accepts.
+func appendSignature(dst []byte, encoded string) []byte {
+	const length = 88 // which leaves no room for the line breaks that base64 skips
+	if len(encoded) != length {
+		return dst
 	}
-	sig, err := signatureEncoding.AppendDecode(make([]byte, 0, 66), []byte(encoded))
-	return err == nil && i.key.Verify(message, sig)
+	sig, err := signatureEncoding.AppendDecode(dst, append(make([]byte, 0, length), encoded...))
+	if err != nil {
+		return dst
+	}
+	return sig
 }

@@ -1,6 +1,7 @@
 package feed
 
 import (
+	"slices"
 	"strconv"
 
 	"github.com/go-json-experiment/json"
@@ -113,14 +114,14 @@ func (e *Entry) UnmarshalJSON(data []byte) (err error) {
 type form int
 
 const (
-	hashedForm form = iota // without entry_hash and signature
-	signedForm             // without signature
+	hashedForm form = iota // an entry without entry_hash and signature
+	signedForm             // a head without signature
 	wholeForm
 )
 
 func (e *Entry) append(dst []byte, f form) []byte {
 	dst = append(dst, '{')
-	if f >= signedForm {
+	if f == wholeForm {
 		dst = append(appendField(dst, `"entry_hash":`, e.Hash), ',')
 	}
 	dst = appendField(dst, `"feed_id":`, e.FeedID)
@@ -144,19 +145,39 @@ func (e *Entry) Verify() error {
 	if err != nil {
 		return err
 	}
-	return e.verify(by)
+	_, err = by.verifyEntries([]Entry{*e})
+	return err
 }
 
-func (e *Entry) verify(by issuer) error {
-	if e.FeedID != by.id {
-		return refuse(FeedIDMismatch, e.Seq, "entry %d belongs to %.80q, not to %s", e.Seq, e.FeedID, by.id)
+// verifyEntries checks rule 2, and returns how many entries come before the first that fails it.
+func (by issuer) verifyEntries(entries []Entry) (sound int, err error) {
+	var (
+		message = make([]byte, 0, entries[0].sizeHint()+100)
+		sig     []byte
+		faultAt = -1
+	)
+	sound = by.key.Leading(len(entries), func(i int) ([]byte, []byte) {
+		e := &entries[i]
+		message = e.append(message[:0], hashedForm)
+		switch {
+		case e.FeedID != by.id:
+			faultAt, err = i, refuse(FeedIDMismatch, e.Seq, "entry %d belongs to %.80q, not to %s", e.Seq, e.FeedID, by.id)
+		case Digest(message) != e.Hash:
+			faultAt, err = i, refuse(EntryHashMismatch, e.Seq, "entry %d does not hash to its entry_hash", e.Seq)
+		default:
+			message, sig = e.withHash(message), appendSignature(sig[:0], e.Signature)
+			return message, sig
+		}
+		return nil, nil
+	})
+	if sound < len(entries) && sound != faultAt {
+		err = refuse(BadSignature, entries[sound].Seq, "entry %d is not signed by %s", entries[sound].Seq, by.id)
 	}
-	buf := e.append(make([]byte, 0, e.sizeHint()), hashedForm)
-	if Digest(buf) != e.Hash {
-		return refuse(EntryHashMismatch, e.Seq, "entry %d does not hash to its entry_hash", e.Seq)
-	}
-	if !by.signed(e.append(buf[:0], signedForm), e.Signature) {
-		return refuse(BadSignature, e.Seq, "entry %d is not signed by %s", e.Seq, by.id)
-	}
-	return nil
+	return sound, err
+}
+
+// withHash turns the hashed form into the signed one, in place, once e.Hash is its digest.
+func (e *Entry) withHash(hashed []byte) []byte {
+	member := append(append(append(make([]byte, 0, 96), `"entry_hash":"`...), e.Hash...), `",`...)
+	return slices.Insert(hashed, 1, member...)
 }

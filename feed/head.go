@@ -89,7 +89,7 @@ func (h *Head) verify(by issuer) error {
 	if h.FeedID != by.id {
 		return refuse(FeedIDMismatch, h.Seq, "head %d belongs to %.80q, not to %s", h.Seq, h.FeedID, by.id)
 	}
-	if !by.signed(h.append(make([]byte, 0, 320), signedForm), h.Signature) {
+	if !by.key.Verify(h.append(make([]byte, 0, 320), signedForm), appendSignature(nil, h.Signature)) {
 		return refuse(BadSignature, h.Seq, "head %d is not signed by %s", h.Seq, by.id)
 	}
 	return nil

@@ -58,7 +58,12 @@ func ParsePage(data []byte) (*Page, error) {
 }
 
 func (p *Page) setPayloads() error {
-	return each(len(p.Entries), func(i int) error { return p.Entries[i].setPayload(p.Entries[i].Payload) })
+	return inChunks(len(p.Entries), func(from, to int) (err error) {
+		for i := from; i < to && err == nil; i++ {
+			err = p.Entries[i].setPayload(p.Entries[i].Payload)
+		}
+		return err
+	})
 }
 
 func (p *Page) read(dec *jsontext.Decoder, data []byte) error {
@@ -202,11 +207,14 @@ func (p *Page) Verify(feedID string) error {
 
 // verifyRun checks rule 2, and rules 3 and 4 between entries.
 func verifyRun(entries []Entry, by issuer) error {
-	return each(len(entries), func(i int) error {
-		if err := entries[i].verify(by); err != nil || i == 0 {
-			return err
+	return inChunks(len(entries), func(from, to int) error {
+		sound, fault := by.verifyEntries(entries[from:to])
+		for i := max(from, 1); i < from+sound; i++ {
+			if err := entries[i-1].Position().linkTo(&entries[i]); err != nil {
+				return err
+			}
 		}
-		return entries[i-1].Position().linkTo(&entries[i])
+		return fault
 	})
 }
 

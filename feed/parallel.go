@@ -7,11 +7,11 @@ import (
 )
 
 // chunk is how many entries a goroutine takes at a time: about a millisecond's work.
-const chunk = 32
+const chunk = 64
 
-// each calls f for 0 to n-1, on all cores if that pays, and returns the error
-// of the lowest index that failed.
-func each(n int, f func(i int) error) error {
+// inChunks calls f for ranges that cover 0 to n-1, on all cores if that pays,
+// and returns the error of the lowest range that failed.
+func inChunks(n int, f func(from, to int) error) error {
 	var (
 		next   atomic.Int64
 		failed atomic.Bool
@@ -23,10 +23,7 @@ func each(n int, f func(i int) error) error {
 			if c >= len(errs) {
 				return
 			}
-			for i := c * chunk; i < min(n, (c+1)*chunk) && errs[c] == nil; i++ {
-				errs[c] = f(i)
-			}
-			if errs[c] != nil {
+			if errs[c] = f(c*chunk, min(n, (c+1)*chunk)); errs[c] != nil {
 				failed.Store(true)
 			}
 		}

@@ -59,7 +59,7 @@ func (s *Signer) Entry(after Position, issuedAt string, payload any) (Entry, err
 	}
 	buf := e.append(make([]byte, 0, e.sizeHint()+200), hashedForm)
 	e.Hash = Digest(buf)
-	e.Signature = s.sign(e.append(buf[:0], signedForm))
+	e.Signature = s.sign(e.withHash(buf))
 	if err := e.checkSize(); err != nil {
 		return Entry{}, err
 	}
