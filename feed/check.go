@@ -1,10 +1,11 @@
 package feed
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
+	"io"
 )
 
 // A Kind is a kind of input that [Check] knows.
@@ -52,16 +53,43 @@ type Verdict struct {
 // evidence, OK means that the fork is proven.
 func Check(data []byte, want Expected) Verdict {
 	v := Verdict{Kind: KindPage}
-	refusal, refused := errors.AsType[*Error](v.check(data, want))
-	if !refused {
-		v.OK, v.Reason = true, Verified
-		return v
+	v, _ = v.conclude(v.check(data, want)) // bytes are always readable
+	return v
+}
+
+// CheckReader is [Check] on what r holds. Entries are streamed, so there may be
+// any number of them. The error is r's.
+func CheckReader(r io.Reader, want Expected) (Verdict, error) {
+	opening, err := io.ReadAll(io.LimitReader(r, maxHeadSize))
+	if err != nil {
+		return Verdict{}, err
 	}
-	v = Verdict{Kind: v.Kind, Reason: refusal.Reason, Message: refusal.Message, Evidence: refusal.Fork}
+	r = io.MultiReader(bytes.NewReader(opening), r)
+	if v := (Verdict{Kind: kindOf(opening)}); v.Kind == KindEntry {
+		return v.conclude(v.checkEntries(r, want))
+	}
+	data, err := io.ReadAll(io.LimitReader(r, MaxPageSize+1))
+	if err != nil {
+		return Verdict{}, err
+	}
+	return Check(data, want), nil
+}
+
+// conclude turns a refusal into a verdict, and returns any other error.
+func (v *Verdict) conclude(err error) (Verdict, error) {
+	if err == nil {
+		v.OK, v.Reason = true, Verified
+		return *v, nil
+	}
+	refusal, refused := errors.AsType[*Error](err)
+	if !refused {
+		return Verdict{}, err
+	}
+	*v = Verdict{Kind: v.Kind, Reason: refusal.Reason, Message: refusal.Message, Evidence: refusal.Fork}
 	if refusal.Seq != NoSeq {
 		v.Seq = &refusal.Seq
 	}
-	return v
+	return *v, nil
 }
 
 func (v *Verdict) check(data []byte, want Expected) error {
@@ -70,7 +98,7 @@ func (v *Verdict) check(data []byte, want Expected) error {
 	}
 	switch v.Kind = kindOf(data); v.Kind {
 	case KindEntry:
-		return v.checkEntries(data, want)
+		return v.checkEntries(bytes.NewReader(data), want)
 	case KindHead:
 		return v.checkHead(data, want)
 	case KindEvidence:
@@ -171,74 +199,4 @@ func (v *Verdict) checkEvidence(data []byte, want Expected) error {
 	}
 	v.found(f.FeedID, Position{Seq: f.Seq}, "the fork is proven: the key signed two histories that differ at seq %d", f.Seq)
 	return f.Verify()
-}
-
-func (v *Verdict) checkEntries(data []byte, want Expected) error {
-	var p Page
-	for dec := newDecoder(data); dec.PeekKind() != 0 || atEnd(dec) != nil; {
-		if len(p.Entries) > 0 {
-			v.Kind = KindEntries
-		}
-		if err := p.readEntry(dec, data); err != nil {
-			return err
-		}
-	}
-	if err := p.setPayloads(); err != nil {
-		return err
-	}
-	first, last := &p.Entries[0], &p.Entries[len(p.Entries)-1]
-	c := want.cursor(first.FeedID)
-	if v.Kind == KindEntry && want.PrevHash == "" {
-		c.At.Hash = first.PrevHash // a lone entry may come from anywhere in its feed
-	}
-	if v.Kind == KindEntry && first.Type == CheckpointType {
-		v.Kind = KindCheckpoint
-	}
-	if err := verifyChain(p.Entries, c.FeedID, c.At); err != nil {
-		return err
-	}
-	if want.Head != nil {
-		if err := p.checkPin(*want.Head); err != nil {
-			return err
-		}
-	}
-	switch v.Kind {
-	case KindEntries:
-		v.found(last.FeedID, last.Position(), "entries %d to %d are one unbroken chain; no head says where it ends", first.Seq, last.Seq)
-	case KindCheckpoint:
-		v.found(last.FeedID, last.Position(), "checkpoint %d is validly signed, and covers the entry before it", last.Seq)
-		_, err := last.Checkpoint()
-		return err
-	default:
-		v.found(last.FeedID, last.Position(), "entry %d is validly signed", last.Seq)
-	}
-	return nil
-}
-
-// verifyChain checks entries that follow a position. They may pass to another
-// key where the first usable rotation of the key before says so.
-func verifyChain(entries []Entry, feedID string, at Position) error {
-	for len(entries) > 0 {
-		run, successor := entries, ""
-		for i := range entries {
-			if entries[i].Type != RotationType {
-				continue
-			}
-			if r, err := entries[i].Rotation(); err == nil {
-				if n := slices.IndexFunc(entries[i:], func(e Entry) bool { return e.Seq >= r.EffectiveFromSeq }); n > 0 && entries[i+n].FeedID != feedID {
-					run, successor = entries[:i+n], r.SuccessorFeedID
-				}
-				break
-			}
-		}
-		by, err := newIssuer(feedID, len(run))
-		if err != nil {
-			return err
-		}
-		if err := cmp.Or(verifyRun(run, by), at.linkTo(&run[0])); err != nil {
-			return err
-		}
-		entries, feedID, at = entries[len(run):], successor, run[len(run)-1].Position()
-	}
-	return nil
 }

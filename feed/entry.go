@@ -1,6 +1,7 @@
 package feed
 
 import (
+	"bytes"
 	"slices"
 	"strconv"
 
@@ -72,14 +73,26 @@ func (e *Entry) setPayload(raw jsontext.Value) error {
 	if err != nil {
 		return within(err, e.Seq, "entry "+strconv.FormatInt(e.Seq, 10))
 	}
+	if e.Type, e.Payload = typeOf(payload), payload; e.Type == "" {
+		return refuse(PayloadNotTypedObject, e.Seq, `entry %d: the payload is not an object with a non-empty string "type"`, e.Seq)
+	}
+	return e.checkSize()
+}
+
+// typeOf returns the type of a canonical payload, or "".
+func typeOf(payload []byte) string {
+	// It usually sorts last. No string can hold this text, whose quotes are not escaped.
+	const lead = `,"type":"`
+	if i := bytes.LastIndex(payload, []byte(lead)); i >= 0 {
+		if name, last := bytes.CutSuffix(payload[i+len(lead):], []byte(`"}`)); last && !bytes.ContainsAny(name, `"\`) {
+			return string(name)
+		}
+	}
 	var typed struct {
 		Type string `json:"type"`
 	}
-	if json.Unmarshal(payload, &typed, jsontext.AllowDuplicateNames(true)) != nil || typed.Type == "" {
-		return refuse(PayloadNotTypedObject, e.Seq, `entry %d: the payload is not an object with a non-empty string "type"`, e.Seq)
-	}
-	e.Type, e.Payload = typed.Type, payload
-	return e.checkSize()
+	_ = json.Unmarshal(payload, &typed, jsontext.AllowDuplicateNames(true)) // a fault leaves it empty
+	return typed.Type
 }
 
 func (e *Entry) checkSize() error {

@@ -26,8 +26,11 @@ func NewRotation(tip Position, successorFeedID string) Rotation {
 // Rotation returns the entry's payload if it is a usable rotation. Its
 // EffectiveFromSeq is raised, if need be, to the seq after the entry.
 func (e *Entry) Rotation() (Rotation, error) {
-	r := Rotation{EffectiveFromSeq: NoSeq}
-	if json.Unmarshal(e.Payload, &r) != nil || r.Type != RotationType || r.EffectiveFromSeq < 0 || r.EffectiveFromSeq > MaxSeq {
+	var r struct {
+		SuccessorFeedID  string `json:"successor_feed_id"`
+		EffectiveFromSeq *int64 `json:"effective_from_seq"`
+	}
+	if e.Type != RotationType || json.Unmarshal(e.Payload, &r) != nil || r.EffectiveFromSeq == nil || *r.EffectiveFromSeq < 0 || *r.EffectiveFromSeq > MaxSeq {
 		return Rotation{}, errors.New("a rotation needs a string successor_feed_id and a non-negative integer effective_from_seq")
 	}
 	if _, err := PublicKey(r.SuccessorFeedID); err != nil {
@@ -36,6 +39,5 @@ func (e *Entry) Rotation() (Rotation, error) {
 	if r.SuccessorFeedID == e.FeedID {
 		return Rotation{}, errors.New("a key cannot succeed itself")
 	}
-	r.EffectiveFromSeq = max(r.EffectiveFromSeq, e.Seq+1)
-	return r, nil
+	return Rotation{RotationType, r.SuccessorFeedID, max(*r.EffectiveFromSeq, e.Seq+1)}, nil
 }

@@ -26,11 +26,15 @@ func (c *verifyCmd) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	data, err := c.read(ctx)
+	source, err := c.open(ctx)
 	if err != nil {
 		return err
 	}
-	verdict := feed.Check(data, want)
+	defer source.Close()
+	verdict, err := feed.CheckReader(source, want)
+	if err != nil {
+		return fmt.Errorf("reading the input: %w", err)
+	}
 	switch {
 	case c.JSON:
 		err = printJSON(verdict)
@@ -70,16 +74,6 @@ func (c *verifyCmd) expected() (feed.Expected, error) {
 		want.Head = &feed.Position{Seq: int64(seq), Hash: hash}
 	}
 	return want, nil
-}
-
-// read stops one byte past the limit, which is enough for a too_large verdict.
-func (c *verifyCmd) read(ctx context.Context) ([]byte, error) {
-	source, err := c.open(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer source.Close()
-	return io.ReadAll(io.LimitReader(source, feed.MaxPageSize+1))
 }
 
 func (c *verifyCmd) open(ctx context.Context) (io.ReadCloser, error) {

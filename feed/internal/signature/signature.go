@@ -46,9 +46,9 @@ func (v Verifier) Leading(n int, signed func(i int) (message, sig []byte)) int {
 		}
 		return n
 	}
-	claims := make([]claim, n)
+	claims, scratch := make([]claim, n), make([]term, 0, rows(baseWidth)+rows(v.minusA.width))
 	for i := range claims {
-		if message, sig := signed(i); !v.compute(&claims[i], message, sig) {
+		if message, sig := signed(i); !v.compute(&claims[i], scratch, message, sig) {
 			return leadingTrue(claims[:i])
 		}
 	}
@@ -63,7 +63,7 @@ type claim struct {
 }
 
 // compute fills in a signature's claim, unless the signature is ill-formed.
-func (v *Verifier) compute(c *claim, message, sig []byte) bool {
+func (v *Verifier) compute(c *claim, scratch []term, message, sig []byte) bool {
 	if len(sig) != ed25519.SignatureSize {
 		return false
 	}
@@ -77,9 +77,7 @@ func (v *Verifier) compute(c *claim, message, sig []byte) bool {
 	sum.Write(message)
 	k, _ := edwards25519.NewScalar().SetUniformBytes(sum.Sum(make([]byte, 0, sha512.Size))) // fails only on a wrong length
 	c.r = [32]byte(sig)
-	c.point.Set(edwards25519.NewIdentityPoint())
-	base().addMultiple(&c.point, s)
-	v.minusA.addMultiple(&c.point, k)
+	total(&c.point, v.minusA.appendTerms(base().appendTerms(scratch, s), k))
 	return true
 }
 

@@ -149,7 +149,7 @@ func TestTablesMultiplyAtTheEdgesOfDigits(t *testing.T) {
 		want := new(edwards25519.Point).ScalarMult(s, p)
 		for _, table := range all {
 			got := edwards25519.NewIdentityPoint()
-			if table.addMultiple(got, s); got.Equal(want) != 1 {
+			if total(got, table.appendTerms(nil, s)); got.Equal(want) != 1 {
 				t.Fatalf("width %d, scalar %x", table.width, raw)
 			}
 		}

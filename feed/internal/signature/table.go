@@ -20,6 +20,8 @@ type table struct {
 	points []edwards25519.Point
 }
 
+var identity = edwards25519.NewIdentityPoint()
+
 var base = sync.OnceValue(func() *table { return newTable(edwards25519.NewGeneratorPoint(), baseWidth) })
 
 func rows(width int) int   { return (scalarBits + width - 1) / width }
@@ -51,9 +53,15 @@ func newTable(p *edwards25519.Point, width int) *table {
 	return t
 }
 
-// addMultiple adds [s]P to sum. The digits add up to s as an integer, not just
-// modulo the group's order, so a small-order component of P is multiplied rightly.
-func (t *table) addMultiple(sum *edwards25519.Point, s *edwards25519.Scalar) {
+// A term is a point to add or subtract.
+type term struct {
+	point    *edwards25519.Point
+	negative bool
+}
+
+// appendTerms appends the terms of [s]P. The digits add up to s as an integer, not
+// just modulo the group's order, so a small-order component of P is multiplied rightly.
+func (t *table) appendTerms(terms []term, s *edwards25519.Scalar) []term {
 	var bytes [32 + 3]byte
 	copy(bytes[:], s.Bytes())
 	// The last digit carries nothing: s is below 2^252, or has zeros under that bit.
@@ -62,12 +70,32 @@ func (t *table) addMultiple(sum *edwards25519.Point, s *edwards25519.Scalar) {
 		bit := row * t.width
 		digit := int(binary.LittleEndian.Uint32(bytes[bit/8:])>>(bit%8))&(2*half-1) + carry
 		if carry = 0; digit > half {
-			digit, carry = digit-2*half, 1
+			carry = 1
 		}
-		if digit > 0 {
-			sum.Add(sum, &t.points[row*half+digit-1])
-		} else if digit < 0 {
-			sum.Subtract(sum, &t.points[row*half-digit-1])
+		if digit -= carry << t.width; digit != 0 {
+			terms = append(terms, term{&t.points[row*half+max(digit, -digit)-1], digit < 0})
+		}
+	}
+	return terms
+}
+
+// total sets sum to the sum of terms. They are copied from their tables a
+// handful at a time, so that the processor waits for memory once for all of them.
+func total(sum *edwards25519.Point, terms []term) {
+	var near [32]edwards25519.Point
+	sum.Set(identity)
+	for len(terms) > 0 {
+		handful := terms[:min(len(terms), len(near))]
+		terms = terms[len(handful):]
+		for i, term := range handful {
+			near[i].Set(term.point)
+		}
+		for i, term := range handful {
+			if term.negative {
+				sum.Subtract(sum, &near[i])
+			} else {
+				sum.Add(sum, &near[i])
+			}
 		}
 	}
 }
