@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/netip"
 
-	"verifeed/feed"
 	"verifeed/feed/feedhttp"
 	"verifeed/internal/egress"
 	"verifeed/profiles/registry/subscriber"
@@ -22,11 +21,8 @@ type agentsProveCmd struct {
 }
 
 func (c *agentsProveCmd) prove(ctx context.Context, server string) error {
-	if _, err := feed.PublicKey(c.DID); err != nil {
-		return usagef("the agent is named by its DID, which `registry agents search` finds: %w", err)
-	}
-	if _, err := feed.PublicKey(c.RegistryID); err != nil && c.RegistryID != "" {
-		return usagef("--registry-id: %w", err)
+	if err := cmp.Or(checkDID("the agent is named by its DID", c.DID), checkDID("--registry-id", c.RegistryID)); err != nil {
+		return err
 	}
 	if _, err := feedhttp.ParseURL(c.Feed); err != nil && c.Feed != "" {
 		return usagef("--feed: %w", err)

@@ -34,8 +34,8 @@ func (c *followCmd) Run(ctx context.Context) error {
 	if _, err := feedhttp.ParseURL(c.URL); err != nil {
 		return usageError{err}
 	}
-	if _, err := feed.PublicKey(c.ID); err != nil && c.ID != "" {
-		return usagef("--id: %w", err)
+	if err := checkDID("--id", c.ID); err != nil {
+		return err
 	}
 	if c.Interval <= 0 {
 		return usagef("--interval must be above zero")
@@ -63,6 +63,15 @@ func (c *followCmd) Run(ctx context.Context) error {
 		return nil
 	}
 	return explainFollowing(err)
+}
+
+// checkDID refuses an argument that is given and is not a usable DID.
+func checkDID(what, did string) error {
+	_, err := feed.PublicKey(did)
+	if refusal, refused := errors.AsType[*feed.Error](err); refused && did != "" {
+		return usagef("%s: %s", what, refusal.Message)
+	}
+	return nil
 }
 
 // A backlogBar shows a follower's progress for as long as it is behind the head.
