@@ -14,6 +14,8 @@ linters:
       rules:
         feed:
           files: ["${base-path}/feed/**", "!$test"]
+          list-mode: lax
+          allow: [verifeed/internal/durable] # it imports nothing of ours
           deny:
             - { pkg: verifeed/profiles, desc: feed is usable alone }
             - { pkg: verifeed/internal, desc: feed is usable alone }

@@ -1,0 +1,174 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"time"
+
+	"verifeed/feed"
+	"verifeed/feed/feedhttp"
+	"verifeed/feed/issuer"
+	"verifeed/profiles/capability/kit"
+)
+
+// agentKeyVariable has no flag, so that the key shows in no list of processes.
+const agentKeyVariable = "REGISTRY_AGENT_KEY"
+
+type agentCmd struct {
+	Dir string `default:"agent" help:"The directory of the agent's key and log."`
+
+	Init       agentInitCmd       `cmd:"" help:"Make a key and start a feed. Prints its DID."`
+	Sync       agentSyncCmd       `cmd:"" help:"Announce and withdraw what differs from an A2A card, AgentFacts file or MCP tool list."`
+	Announce   agentAnnounceCmd   `cmd:"" help:"Add or replace one capability."`
+	Withdraw   agentWithdrawCmd   `cmd:"" help:"Remove capabilities."`
+	Serve      agentServeCmd      `cmd:"" help:"Serve the feed over HTTP."`
+	Export     agentExportCmd     `cmd:"" help:"Write the feed as files for a static host."`
+	Push       agentPushCmd       `cmd:"" help:"Send a registry what it lacks."`
+	Status     agentStatusCmd     `cmd:"" help:"Show how a registry sees the agent."`
+	Locate     agentLocateCmd     `cmd:"" help:"Say that the feed has moved."`
+	Checkpoint agentCheckpointCmd `cmd:"" help:"Append a checkpoint, from which subscribers can start."`
+	Rotate     agentRotateCmd     `cmd:"" help:"Hand the feed to a new key. Prints its DID."`
+	Restore    agentRestoreCmd    `cmd:"" help:"Rebuild the directory from what is published, with the key in $REGISTRY_AGENT_KEY."`
+}
+
+// agentKey returns the key in the environment, or nil.
+func agentKey() (*feed.Signer, error) {
+	text := os.Getenv(agentKeyVariable)
+	if text == "" {
+		return nil, nil
+	}
+	key, err := issuer.ParseKey(text)
+	if err != nil {
+		return nil, fmt.Errorf("$%s: %w, as in an agent's file \"key\"", agentKeyVariable, err)
+	}
+	return key, nil
+}
+
+// write runs a change with the directory locked.
+func (c *agentCmd) write(change func(*kit.Agent) error) error {
+	key, err := agentKey()
+	if err != nil {
+		return err
+	}
+	agent, err := kit.Open(c.Dir, key)
+	if err != nil {
+		return adviseAgent(err)
+	}
+	return errors.Join(change(agent), agent.Close())
+}
+
+// read runs a command that needs neither the key nor the lock.
+func (c *agentCmd) read(use func(*issuer.Log) error) error {
+	log, err := issuer.Read(c.Dir)
+	if err == nil {
+		err = use(log)
+	}
+	return adviseAgent(err)
+}
+
+// adviseAgent adds the command that puts an error right.
+func adviseAgent(err error) error {
+	for cause, advice := range map[error]string{
+		issuer.ErrNoFeed:  "start one with `registry agent init`, or name its directory with --dir",
+		issuer.ErrNoKey:   "put the agent's key in that file or in $" + agentKeyVariable,
+		issuer.ErrNoLog:   "run `registry agent restore`, or start a new feed under a new key in an empty directory",
+		issuer.ErrStale:   "use the newest copy, or run `registry agent restore` in an empty directory",
+		issuer.ErrTooLong: "run `registry agent checkpoint --prune` first",
+	} {
+		if errors.Is(err, cause) {
+			return fmt.Errorf("%w; %s", err, advice)
+		}
+	}
+	return err
+}
+
+func agentClient(token string) feedhttp.Client {
+	client := subscriberClient()
+	client.HTTP = &http.Client{Transport: client.HTTP.Transport, Timeout: 5 * time.Minute}
+	client.Token = token
+	return client
+}
+
+type agentInitCmd struct {
+	URL string `help:"Where the feed will be served, such as https://example.com/agent/feed. Leave it out if the agent only pushes."`
+}
+
+func (c *agentInitCmd) Run(parent *agentCmd) error {
+	if os.Getenv(agentKeyVariable) != "" {
+		return usagef("$%s is set, and init makes a new key; unset it, or run `registry agent restore` to go on with that key's feed", agentKeyVariable)
+	}
+	agent, err := kit.Create(parent.Dir, c.URL)
+	if err != nil {
+		return adviseAgent(err)
+	}
+	printf("%s", agent.Log().ID())
+	notef("The key and the log are in %s. Keep both, and never sign from an old copy.", parent.Dir)
+	return agent.Close()
+}
+
+type agentLocateCmd struct {
+	URL string `arg:"" help:"The feed's new URL, or \"\" if the agent only pushes."`
+}
+
+func (c *agentLocateCmd) Run(parent *agentCmd) error {
+	return parent.write(func(agent *kit.Agent) error {
+		if err := agent.Locate(c.URL); err != nil {
+			return err
+		}
+		notef("Entry %d says where the feed is. Push it, or serve it at the old URL too until registries have read it.", agent.Log().Tip().Seq)
+		return nil
+	})
+}
+
+type agentCheckpointCmd struct {
+	Prune bool `help:"Serve the feed from the checkpoint on, and delete the documents that it no longer needs."`
+}
+
+func (c *agentCheckpointCmd) Run(parent *agentCmd) error {
+	return parent.write(func(agent *kit.Agent) error {
+		seq := agent.Log().Tip().Seq + 1
+		if err := agent.Checkpoint(c.Prune); err != nil {
+			return err
+		}
+		printf("checkpoint %d", seq)
+		return nil
+	})
+}
+
+type agentRotateCmd struct{}
+
+func (*agentRotateCmd) Run(parent *agentCmd) error {
+	return parent.write(func(agent *kit.Agent) error {
+		if err := agent.Rotate(); err != nil {
+			return err
+		}
+		printf("%s", agent.Log().ID())
+		notef("The new key is in %s, in place of the old. Publish the feed, and replace every copy of the key.", parent.Dir)
+		return nil
+	})
+}
+
+type agentRestoreCmd struct {
+	URL   string   `help:"The feed's own URL. Leave it out only if the agent only pushes."`
+	Relay []string `placeholder:"URL" help:"A registry that follows the feed. Name every one that it is pushed to."`
+}
+
+func (c *agentRestoreCmd) Run(ctx context.Context, parent *agentCmd) error {
+	if c.URL == "" && len(c.Relay) == 0 {
+		return usagef("give the feed's own --url, and a --relay for every registry that it is pushed to")
+	}
+	key, err := agentKey()
+	if err != nil {
+		return err
+	}
+	agent, err := kit.Restore(ctx, parent.Dir, key, issuer.Sources{Client: agentClient(""), URL: c.URL, Relays: c.Relay})
+	if err != nil {
+		return adviseAgent(err)
+	}
+	printf("%s", agent.Log().ID())
+	notef("Restored through entry %d. Live capabilities: %d.", agent.Log().Tip().Seq, len(agent.Capabilities()))
+	return agent.Close()
+}

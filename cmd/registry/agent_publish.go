@@ -1,0 +1,182 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"strconv"
+	"time"
+
+	"verifeed/feed/feedhttp"
+	"verifeed/feed/issuer"
+)
+
+type agentServeCmd struct {
+	Listen string `default:"127.0.0.1:8081" placeholder:"ADDR" help:"The address to listen on (${default})."`
+}
+
+func (c *agentServeCmd) Run(ctx context.Context, parent *agentCmd) error {
+	return parent.read(func(log *issuer.Log) error {
+		listener, err := net.Listen("tcp", c.Listen)
+		if err != nil {
+			return fmt.Errorf("%w; choose another address with --listen", err)
+		}
+		server := &http.Server{
+			Handler:           issuer.Handler{Dir: parent.Dir, OnError: func(err error) { notef("%v", err) }},
+			BaseContext:       func(net.Listener) context.Context { return ctx }, // so that a signal ends long polls
+			ReadHeaderTimeout: 10 * time.Second,
+			IdleTimeout:       2 * time.Minute,
+		}
+		notef("listening on http://%s", listener.Addr())
+		notef("The feed of %s is at http://%s/feed", log.ID(), listener.Addr())
+		failed := make(chan error, 1)
+		go func() { failed <- server.Serve(listener) }()
+		select {
+		case err := <-failed:
+			return err
+		case <-ctx.Done():
+		}
+		grace, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+		defer cancel()
+		_ = server.Shutdown(grace) // a reader that is cut off pulls again
+		return nil
+	})
+}
+
+type agentExportCmd struct {
+	Out string `arg:"" help:"The folder for feed and documents/."`
+}
+
+func (c *agentExportCmd) Run(parent *agentCmd) error {
+	return parent.read(func(log *issuer.Log) error {
+		if err := log.Export(c.Out); err != nil {
+			return err
+		}
+		notef("Exported through entry %d. Upload all of %s, the documents first.", log.Tip().Seq, c.Out)
+		return nil
+	})
+}
+
+// agentRegistry is the registry that a command talks to.
+type agentRegistry struct {
+	URL   string `arg:"" help:"The registry's base URL."`
+	Token string `help:"The operator's token, which a registry that is not open wants for a new feed."`
+}
+
+func (r agentRegistry) connect() (issuer.Registry, error) {
+	if _, err := feedhttp.ParseURL(r.URL); err != nil {
+		return issuer.Registry{}, usageError{err}
+	}
+	return issuer.Registry{Client: agentClient(r.Token), URL: r.URL, Notef: notef}, nil
+}
+
+type agentPushCmd struct {
+	agentRegistry
+	jsonFlag
+}
+
+func (c *agentPushCmd) Run(ctx context.Context, parent *agentCmd) error {
+	registry, err := c.connect()
+	if err != nil {
+		return err
+	}
+	return parent.read(func(log *issuer.Log) error {
+		pushed, err := registry.Push(ctx, log)
+		if problem, ok := errors.AsType[*feedhttp.Problem](err); ok && problem.Status == http.StatusUnauthorized {
+			return fmt.Errorf("%w; give --token, or ask the operator to run `registry feeds add --id %s`", err, log.ID())
+		} else if err != nil {
+			return err
+		}
+		if c.JSON {
+			err = printJSON(pushed)
+		} else {
+			printf("entries pushed: %d, documents uploaded: %d; the registry holds entry %d", pushed.Entries, pushed.Documents, log.Tip().Seq)
+		}
+		for _, skip := range pushed.Skips {
+			notef("entry %d was skipped: %s", skip.Seq, skip.Cause)
+		}
+		switch {
+		case pushed.Skipped > 0:
+			return fmt.Errorf("the registry skipped %d of the entries; announce what they meant again", pushed.Skipped)
+		case len(pushed.Lost) > 0:
+			return fmt.Errorf("the registry lacks %d documents that %s lacks too, such as %s; sync or announce again, which writes them, and push",
+				len(pushed.Lost), parent.Dir, pushed.Lost[0])
+		}
+		return err
+	})
+}
+
+type agentStatusCmd struct {
+	agentRegistry
+	jsonFlag
+}
+
+// An agentStanding is a registry's status of a feed, beside what the agent holds.
+type agentStanding struct {
+	feedhttp.Status
+	LocalSeq int64 `json:"local_seq"`
+	Listed   bool  `json:"listed"`
+}
+
+func (c *agentStatusCmd) Run(ctx context.Context, parent *agentCmd) error {
+	registry, err := c.connect()
+	if err != nil {
+		return err
+	}
+	return parent.read(func(log *issuer.Log) error {
+		status, err := registry.Status(ctx, log.ID())
+		if err != nil {
+			return err
+		}
+		if status == nil {
+			return fmt.Errorf("the registry does not follow %s; run `registry agent push`, or give its operator the feed's URL", log.ID())
+		}
+		err = registry.Client.Call(ctx, http.MethodGet, feedhttp.Route(c.URL, "/v1/agents/"+log.ID()), nil, nil)
+		if problem, ok := errors.AsType[*feedhttp.Problem](err); err != nil && (!ok || problem.Status != http.StatusNotFound && problem.Status != http.StatusGone) {
+			return err
+		}
+		standing := agentStanding{*status, log.Tip().Seq, err == nil}
+		if c.JSON {
+			err = printJSON(standing)
+		} else {
+			err = printTable(standing.rows())
+		}
+		if err != nil {
+			return err
+		}
+		if status.State != "new" && status.State != "following" {
+			return fmt.Errorf("the registry is not taking the feed's entries: its state is %s", status.State)
+		}
+		return log.CheckStatus(*status)
+	})
+}
+
+func (s agentStanding) rows() [][]string {
+	held := "none"
+	if s.Seq != nil {
+		held = strconv.FormatInt(*s.Seq, 10)
+	}
+	rows := [][]string{
+		{"feed", s.FeedID},
+		{"state", s.State},
+		{"listed", map[bool]string{true: "yes", false: "no"}[s.Listed]},
+		{"last entry", fmt.Sprintf("%s there, %d here", held, s.LocalSeq)},
+		{"missing documents", strconv.Itoa(s.MissingDocuments)},
+		{"skipped entries", strconv.FormatInt(s.Skipped, 10)},
+	}
+	for _, skip := range s.Skips {
+		rows = append(rows, []string{fmt.Sprintf("  entry %d", skip.Seq), skip.Cause})
+	}
+	if s.CheckedAt != nil {
+		rows = append(rows, []string{"checked", s.CheckedAt.Format(time.RFC3339)})
+	}
+	if s.Successor != "" {
+		rows = append(rows, []string{"successor", s.Successor})
+	}
+	if s.Problem != nil {
+		rows = append(rows, []string{"problem", s.Problem.Code + ": " + s.Problem.Message})
+	}
+	return rows
+}

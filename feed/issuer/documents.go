@@ -1,0 +1,73 @@
+package issuer
+
+import (
+	"fmt"
+	"os"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"verifeed/feed"
+	"verifeed/feed/feedhttp"
+	"verifeed/internal/durable"
+)
+
+// atOnce is how many documents are synced, or sent, at a time.
+const atOnce = 8
+
+// Store keeps documents, which are in canonical form, under their digests.
+func (f *Feed) Store(documents ...[]byte) error {
+	if f.failed != nil {
+		return f.failed
+	}
+	for _, document := range documents {
+		if len(document) > feedhttp.MaxDocumentSize {
+			return fmt.Errorf("a document of %d KiB is larger than the limit of %d KiB", len(document)>>10, feedhttp.MaxDocumentSize>>10)
+		}
+	}
+	var writes errgroup.Group
+	writes.SetLimit(atOnce)
+	for _, document := range documents {
+		writes.Go(func() error {
+			digest := feed.Digest(document)
+			if _, err := f.log.Document(digest); err == nil {
+				return nil
+			}
+			digits, _ := feed.DigestHex(digest)
+			return durable.WriteFile(f.log.path(documentsDir, digits), document)
+		})
+	}
+	return writes.Wait()
+}
+
+// Retain deletes every document but those with these digests.
+func (f *Feed) Retain(digests []string) error {
+	if f.failed != nil {
+		return f.failed
+	}
+	files, err := f.log.documentFiles()
+	if err != nil {
+		return err
+	}
+	keep := slices.Sorted(slices.Values(digests))
+	for _, file := range files {
+		digest, _ := feed.HexDigest(file.Name())
+		if _, kept := slices.BinarySearch(keep, digest); !kept {
+			if err := os.Remove(f.log.path(documentsDir, file.Name())); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (l *Log) documentFiles() ([]os.DirEntry, error) {
+	files, err := os.ReadDir(l.path(documentsDir))
+	if os.IsNotExist(err) { // archives and Git drop an empty folder
+		return nil, nil
+	}
+	return slices.DeleteFunc(files, func(file os.DirEntry) bool {
+		_, ok := feed.HexDigest(file.Name())
+		return !ok
+	}), err
+}

@@ -1,0 +1,156 @@
+package issuer
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/google/renameio/v2"
+
+	"verifeed/feed"
+)
+
+// Export writes the feed for a static host: out/feed and out/documents/<hex>,
+// and each successor's in out/<short name>/. It refuses to replace a feed that
+// this one does not extend. Nothing is written before what it names.
+func (l *Log) Export(out string) error {
+	if l.has(keyFile) && contains(out, l.dir) {
+		return fmt.Errorf("%s holds the private key in %s, which would be published with it; export to another folder", out, l.path(keyFile))
+	}
+	folders := make([]string, len(l.spans))
+	for i, s := range l.spans {
+		if folders[i] = out; i > 0 {
+			folders[i] = filepath.Join(out, feed.ShortName(s.Head.FeedID))
+		}
+		if err := l.checkExported(filepath.Join(folders[i], "feed"), s); err != nil {
+			return err
+		}
+	}
+	for i, s := range slices.Backward(l.spans) {
+		if err := l.exportDocuments(filepath.Join(folders[i], documentsDir)); err != nil {
+			return err
+		}
+		if err := l.exportFeed(filepath.Join(folders[i], "feed"), s); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// contains reports whether dir is outer or lies within it.
+func contains(outer, dir string) bool {
+	want, err := os.Stat(outer)
+	if err != nil {
+		return false
+	}
+	var previous os.FileInfo
+	for ; ; dir += string(filepath.Separator) + ".." { // not cleaned, so that links are followed
+		info, err := os.Stat(dir)
+		if err != nil || os.SameFile(info, previous) {
+			return false
+		}
+		if os.SameFile(info, want) {
+			return true
+		}
+		previous = info
+	}
+}
+
+// frame returns what stands before and after the entries in a key's whole page.
+func frame(s span) (opening, closing []byte) {
+	opening, closing, _ = bytes.Cut(feed.AppendPage(nil, s.Head.FeedID, feed.NoSeq, []byte{0}, s.Head.Seq, &s.Head), []byte{0})
+	return opening, closing
+}
+
+// checkExported reads only the head of an earlier export, which is at its end.
+func (l *Log) checkExported(path string, s span) error {
+	file, err := os.Open(path)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer file.Close()
+	opening, closing := frame(s)
+	_, _ = file.Seek(-2*int64(len(closing)), io.SeekEnd) // a shorter file is read whole
+	end, _ := io.ReadAll(file)                           // what cannot be read does not parse
+	page, err := feed.ParsePage(append(opening, end[max(0, bytes.LastIndexByte(end, ']')):]...))
+	if err != nil || page.Head == nil || page.FeedID != s.Head.FeedID {
+		return fmt.Errorf("%s exists and is not an export of %s; remove it, or export to another folder", path, s.Head.FeedID)
+	}
+	if err := l.Check(page.Head.Position()); err != nil {
+		return fmt.Errorf("according to %s, %w", path, err)
+	}
+	return nil
+}
+
+// exportDocuments may write in place, since no exported entry names a new document yet.
+func (l *Log) exportDocuments(folder string) error {
+	files, err := l.documentFiles()
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(folder, 0o755); err != nil {
+		return err
+	}
+	for _, file := range files {
+		target := filepath.Join(folder, file.Name())
+		if old, err := os.Stat(target); err == nil {
+			if own, err := file.Info(); err == nil && own.Size() == old.Size() {
+				continue
+			}
+		}
+		digest, _ := feed.HexDigest(file.Name())
+		document, err := l.Document(digest)
+		if err != nil {
+			return err
+		}
+		if err := os.WriteFile(target, document, 0o644); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *Log) exportFeed(path string, s span) error {
+	file, lines, err := l.open(s, s.From-1)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	opening, closing := frame(s)
+	size := lines.Size() - 1 // the last line's end becomes no comma
+	if size+int64(len(opening)+len(closing)) > feed.MaxPageSize {
+		return fmt.Errorf("%w: it would be %d MiB, and subscribers read %d MiB at most", ErrTooLong, size>>20, feed.MaxPageSize>>20)
+	}
+	pending, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithPermissions(0o644))
+	if err != nil {
+		return err
+	}
+	defer pending.Cleanup() //nolint:errcheck // It only removes a leftover.
+	page := io.MultiReader(bytes.NewReader(opening), commas{io.LimitReader(lines, size)}, bytes.NewReader(closing))
+	if _, err := io.Copy(pending, page); err != nil {
+		return err
+	}
+	return pending.CloseAtomicallyReplace()
+}
+
+// ErrTooLong says that a feed must be pruned before it is exported.
+var ErrTooLong = errors.New("the feed is too long for one file")
+
+// commas reads lines of canonical JSON as the items of an array.
+type commas struct{ io.Reader }
+
+func (c commas) Read(p []byte) (int, error) {
+	n, err := c.Reader.Read(p)
+	for line := range bytes.Lines(p[:n]) {
+		if last := &line[len(line)-1]; *last == '\n' {
+			*last = ','
+		}
+	}
+	return n, err
+}

@@ -1,0 +1,83 @@
+package issuer
+
+import (
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"verifeed/feed"
+	"verifeed/internal/durable"
+)
+
+// ParseKey reads a private key as a key file holds it.
+func ParseKey(text string) (*feed.Signer, error) {
+	seed, err := hex.DecodeString(strings.TrimSpace(strings.TrimPrefix(text, "\uFEFF")))
+	if key, keyErr := feed.NewSigner(seed); err == nil && keyErr == nil {
+		return key, nil
+	}
+	return nil, errors.New("a key is 64 hex digits, in plain text")
+}
+
+// readKey returns nil if there is no such file.
+func (l *Log) readKey(name string) (*feed.Signer, error) {
+	text, err := os.ReadFile(l.path(name))
+	if errors.Is(err, os.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	key, err := ParseKey(string(text))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", l.path(name), err)
+	}
+	return key, nil
+}
+
+// keyOrOwn returns the key, or if that is nil the directory's own.
+func (l *Log) keyOrOwn(key *feed.Signer) (_ *feed.Signer, err error) {
+	if key == nil {
+		key, err = l.readKey(keyFile)
+	}
+	if key == nil && err == nil {
+		err = fmt.Errorf("%w: %s does not exist, and none was given", ErrNoKey, l.path(keyFile))
+	}
+	return key, err
+}
+
+// ErrNoKey says that there is no key to sign with.
+var ErrNoKey = errors.New("there is no key")
+
+// findKey returns the key that signed the head.
+func (f *Feed) findKey(given *feed.Signer) (*feed.Signer, error) {
+	if staged, _ := f.log.readKey(stagedKeyFile); staged != nil && staged.ID() == f.log.ID() {
+		if err := f.useStagedKey(); err != nil {
+			return nil, err
+		}
+	}
+	switch key, err := f.log.keyOrOwn(given); {
+	case err != nil:
+		return nil, err
+	case key.ID() == f.log.ID():
+		return key, nil
+	case slices.Contains(f.log.IDs(), key.ID()):
+		return nil, retired(key.ID(), f.log.ID())
+	default:
+		return nil, fmt.Errorf("the key is that of %s, but %s holds the feed %s", key.ID(), f.log.dir, f.log.ID())
+	}
+}
+
+func retired(old, successor string) error {
+	return fmt.Errorf("the key of %s has been rotated; use that of its successor %s", old, successor)
+}
+
+// A staged key is used once the head names it, so a crash in between loses neither key.
+func (f *Feed) stageKey(key *feed.Signer) error {
+	return durable.WriteFile(f.log.path(stagedKeyFile), fmt.Appendf(nil, "%x\n", key.Seed()))
+}
+
+func (f *Feed) useStagedKey() error {
+	return durable.Rename(f.log.path(stagedKeyFile), f.log.path(keyFile))
+}

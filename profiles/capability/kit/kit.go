@@ -1,0 +1,193 @@
+// Package kit is an agent's side of the capability profile: it announces and
+// withdraws capabilities on a feed that package issuer keeps and publishes.
+// It signs nothing that a fold would skip, and nothing that changes nothing.
+package kit
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/go-json-experiment/json"
+
+	"verifeed/feed"
+	"verifeed/feed/issuer"
+	"verifeed/profiles/capability"
+)
+
+// An Agent is the one writer of an agent's directory. It is safe for concurrent use.
+type Agent struct {
+	mu   sync.Mutex
+	dir  string
+	feed *issuer.Feed
+	fold fold
+}
+
+// Create starts a feed under a new key. Its first entry consents to being
+// listed, and says where the feed will be: "" if it only pushes.
+func Create(dir, feedURL string) (*Agent, error) {
+	located, err := capability.Locate(feedURL)
+	if err != nil {
+		return nil, err
+	}
+	f, err := issuer.Create(dir, located)
+	if err != nil {
+		return nil, err
+	}
+	return load(dir, f)
+}
+
+// Open locks an agent's directory. A nil key stands for the directory's own.
+func Open(dir string, key *feed.Signer) (*Agent, error) {
+	f, err := issuer.Open(dir, key)
+	if err != nil {
+		return nil, err
+	}
+	return load(dir, f)
+}
+
+// foldFile saves folding the whole log on each run. It may be lost or stale.
+const foldFile = "fold.json"
+
+func load(dir string, f *issuer.Feed) (*Agent, error) {
+	a := &Agent{dir: dir, feed: f}
+	saved, err := os.ReadFile(filepath.Join(dir, foldFile))
+	if err != nil || json.Unmarshal(saved, &a.fold) != nil || f.Log().Check(a.fold.At) != nil {
+		a.fold = fold{}
+	}
+	if err := a.catchUp(); err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	return a, nil
+}
+
+// A fold is the state after an entry.
+type fold struct {
+	At    feed.Position    `json:"at"`
+	State capability.State `json:"state"`
+}
+
+// apply takes the state from a snapshot if the entry is the first, and a checkpoint.
+func (f *fold) apply(e *feed.Entry, document func(digest string) ([]byte, error)) error {
+	if f.At.Hash == "" && e.Seq > 0 {
+		checkpoint, err := e.Checkpoint()
+		if err != nil {
+			return err
+		}
+		snapshot, err := document(checkpoint.StateDigest)
+		if err != nil {
+			return fmt.Errorf("the feed begins at checkpoint %d, so its capabilities are not known without that snapshot: %w", e.Seq, err)
+		}
+		f.State = capability.Restore(e.Position(), snapshot)
+	}
+	_ = f.State.Apply(e) // another program's entry may be skipped, here as in a registry
+	f.At = e.Position()
+	return nil
+}
+
+// catchUp folds what a new subscriber to the current key would read.
+func (a *Agent) catchUp() error {
+	log := a.feed.Log()
+	if a.fold.At == log.Tip() {
+		return nil
+	}
+	if a.fold.At.Since() < log.From() {
+		a.fold = fold{}
+	}
+	if err := log.Walk(a.fold.At.Since(), func(e *feed.Entry) error { return a.fold.apply(e, log.Document) }); err != nil {
+		return err
+	}
+	if data, err := json.Marshal(a.fold); err == nil {
+		_ = os.WriteFile(filepath.Join(a.dir, foldFile), data, 0o600) // without it, the next run folds again
+	}
+	return nil
+}
+
+// Close unlocks the directory.
+func (a *Agent) Close() error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.feed.Close()
+}
+
+// Log returns the feed as it stands, to export or push.
+func (a *Agent) Log() *issuer.Log {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.feed.Log()
+}
+
+// Capabilities returns the live capabilities.
+func (a *Agent) Capabilities() capability.Snapshot {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.fold.State.Snapshot()
+}
+
+// write runs a change of the feed under the lock, and folds what it appended.
+func (a *Agent) write(change func() error) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if err := a.catchUp(); err != nil { // the last attempt may have failed
+		return err
+	}
+	if err := change(); err != nil {
+		return err
+	}
+	return a.catchUp()
+}
+
+// Locate says where the feed is from now on: "" if it only pushes.
+func (a *Agent) Locate(feedURL string) error {
+	located, err := capability.Locate(feedURL)
+	if err != nil {
+		return err
+	}
+	return a.write(func() error { return a.feed.Append(located) })
+}
+
+// Checkpoint appends a checkpoint of the live capabilities. With prune, the feed
+// is served from there on, and the documents that it no longer needs are deleted.
+func (a *Agent) Checkpoint(prune bool) error {
+	return a.write(func() error {
+		snapshot, located, err := a.summary()
+		if err != nil {
+			return err
+		}
+		if !prune {
+			return a.feed.Checkpoint(snapshot, false)
+		}
+		if err := a.feed.Checkpoint(snapshot, true, located...); err != nil {
+			return err
+		}
+		named, _ := a.fold.State.Documents()
+		return a.feed.Retain(append(named, feed.Digest(snapshot)))
+	})
+}
+
+// Rotate hands the feed, with its capabilities and location, to a new key.
+func (a *Agent) Rotate() error {
+	return a.write(func() error {
+		snapshot, located, err := a.summary()
+		if err != nil {
+			return err
+		}
+		return a.feed.Rotate(snapshot, located...)
+	})
+}
+
+// summary returns all that a subscriber needs who starts here. A snapshot has
+// no place for the location, so that is said again.
+func (a *Agent) summary() (snapshot []byte, located []any, err error) {
+	if state := a.fold.State; state.Located {
+		located = append(located, capability.Located{Type: capability.TypeLocated, URL: &state.FeedURL})
+	}
+	snapshot, err = feed.Marshal(a.fold.State.Snapshot())
+	return snapshot, located, err
+}
+
+func (a *Agent) names() []string { return slices.Sorted(maps.Keys(a.fold.State.Capabilities)) }
