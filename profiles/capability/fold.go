@@ -154,7 +154,12 @@ func Restore(checkpoint feed.Position, snapshot []byte) State {
 		return s
 	}
 	for _, name := range slices.Sorted(maps.Keys(offers)) {
-		if p := (Announced{Capability: name}); payload.Read(offers[name], &p) == nil && p.Capability == name {
+		var offer struct {
+			FactsHash string  `json:"facts_hash"`
+			Interface *string `json:"interface"`
+		}
+		err := json.Unmarshal(offers[name], &offer)
+		if p := (Announced{TypeAnnounced, name, offer.Interface, offer.FactsHash}); err == nil && payload.Check(&p) == nil {
 			_ = s.put(&p, checkpoint) // past the limit it is left out
 		}
 	}
