@@ -44,3 +44,6 @@ linters:
 formatters:
   enable:
     - gofumpt
+  settings:
+    gofumpt:
+      module-path: verifeed # with no dot in it, it would pass for the standard library
