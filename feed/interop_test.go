@@ -120,13 +120,23 @@ func TestEquivocationProofsAreByteForByteTheReferences(t *testing.T) {
 		a, b := must(feed.ParseHead(canonicalOf(s.head))), must(feed.ParseHead(canonicalOf(other)))
 		pairs = append(pairs, map[string]feed.Signed{"a": {Head: &a}, "b": {Head: &b}})
 	}
+	var proofs []vector
 	for i, theirs := range ask[written](t, python, "prove", pairs) {
 		var ours []byte
 		if fork := feed.FindFork([]feed.Signed{pairs[i]["a"], pairs[i]["b"]}); fork != nil {
 			ours = must(fork.MarshalJSON())
+			proofs = append(proofs, vector{Kind: feed.KindEvidence, Input: ours})
 		}
 		if !bytes.Equal(ours, theirs.Canonical) {
 			t.Fatalf("seed %d:\nreference %s\nours      %s", i, theirs.Canonical, ours)
 		}
+	}
+	for i, theirs := range ask[feed.Verdict](t, python, "verify", proofs) {
+		if !theirs.OK {
+			t.Fatalf("the reference says %s of %s", theirs.Reason, proofs[i].Input)
+		}
+	}
+	if len(proofs) < 20 {
+		t.Errorf("only %d pairs made a proof", len(proofs))
 	}
 }
