@@ -12,8 +12,8 @@ import (
 	"verifeed/profiles/capability"
 )
 
-// against times op, which handles n entries, in turns with n calls of
-// ed25519.Verify, and compares the best times. With -cpu 1 both have one core.
+// against times op, which handles n entries, in turns with ed25519.Verify, and
+// compares the best times. With -cpu 1 both have one core.
 func against(b *testing.B, n int, op func()) {
 	key, message := keyOf("a"), make([]byte, 530)
 	sig := ed25519.Sign(key, message)
@@ -22,9 +22,12 @@ func against(b *testing.B, n int, op func()) {
 	for b.Loop() {
 		start := time.Now()
 		op()
-		ours, start = min(ours, float64(time.Since(start))/float64(n)), time.Now()
-		ed25519.Verify(ed25519.PublicKey(key[ed25519.SeedSize:]), message, sig)
-		standard = min(standard, float64(time.Since(start)))
+		ours = min(ours, float64(time.Since(start))/float64(n))
+		for range 3 { // the first finds the processor's caches cold
+			start = time.Now()
+			ed25519.Verify(ed25519.PublicKey(key[ed25519.SeedSize:]), message, sig)
+			standard = min(standard, float64(time.Since(start)))
+		}
 	}
 	b.ReportMetric(ours, "ns/entry")
 	b.ReportMetric(standard/ours, "x-stdlib")
