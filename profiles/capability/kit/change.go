@@ -42,7 +42,9 @@ func (a *Agent) Announce(capabilities ...Capability) ([]Change, error) {
 
 // Withdraw removes live capabilities.
 func (a *Agent) Withdraw(reason string, names ...string) ([]Change, error) {
-	return a.change(nil, func() ([]Change, error) { return a.plan(nil, slices.Compact(slices.Sorted(slices.Values(names))), reason) })
+	return a.change(nil, func() ([]Change, error) {
+		return a.plan(nil, slices.Compact(slices.Sorted(slices.Values(names))), reason)
+	})
 }
 
 // Sync makes these the only live capabilities, by appending what differs.

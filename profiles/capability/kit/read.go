@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
@@ -67,7 +68,7 @@ func ReadCapabilities(data []byte, override Override) ([]Capability, error) {
 		if list == "tools" || id == "" {
 			id = name
 		}
-		if id == "" {
+		if id = strings.TrimSpace(id); id == "" {
 			return nil, fmt.Errorf(`item %d of %q has no "name" or "id" to announce it by`, i+1, list)
 		}
 		if title, _ := skill["title"].(string); list == "tools" && title != "" {
