@@ -87,7 +87,7 @@ var guardian = ssrf.New(ssrf.WithAnyPort())
 func Permitted(addr netip.Addr, allowed []netip.Prefix) bool {
 	addr = addr.Unmap().WithZone("")
 	return slices.ContainsFunc(allowed, func(p netip.Prefix) bool { return p.Contains(addr) }) ||
-		guardian.Safe("tcp4", netip.AddrPortFrom(addr, 443).String(), nil) == nil
+		guardian.SafeAddr(addr) == nil
 }
 
 type trustKey struct{}

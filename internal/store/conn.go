@@ -19,6 +19,7 @@ import (
 type conn struct {
 	raw        *sql.Conn
 	statements map[string]*sql.Stmt
+	wrote      bool // a statement has been executed since it was last cleared
 }
 
 // args are a query's parameters.
@@ -44,6 +45,7 @@ func (c *conn) insert(query string, params ...any) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
+	c.wrote = true
 	result, err := stmt.Exec(params...)
 	if err != nil {
 		return 0, err

@@ -27,10 +27,10 @@ func (v *View) MissingDocuments(f *Feed) ([]string, error) {
 		func(digest *string) []any { return []any{(*sum)(digest)} })
 }
 
-// FeedsMissing returns the feeds that take entries, and name and lack a document.
-func (v *View) FeedsMissing(digest string) ([]Feed, error) {
+// FeedsMissing returns up to limit feeds that take entries, and name and lack a document.
+func (v *View) FeedsMissing(digest string, limit int) ([]Feed, error) {
 	return collect(v.conn, selectFeeds+`WHERE n IN (SELECT feed FROM documents WHERE hash = ? AND body IS NULL)
-		AND +state IN ('new', 'following', 'failing')`, args{sum(digest)}, (*Feed).columns)
+		AND +state IN ('new', 'following', 'failing') LIMIT ?`, args{sum(digest), limit}, (*Feed).columns)
 }
 
 // PutDocument notes that a feed names a document. The body is nil while it is missing.

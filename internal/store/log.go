@@ -17,6 +17,14 @@ type Key struct {
 	Head     *feed.Head // its latest, or nil if it has signed nothing
 }
 
+// Tip returns the position that the key's head names.
+func (k Key) Tip() feed.Position {
+	if k.Head == nil {
+		return feed.Position{}
+	}
+	return k.Head.Position()
+}
+
 // Totals are the registry's counters.
 type Totals struct {
 	EntriesVerified int64 // agents' entries committed

@@ -110,7 +110,7 @@ func (db *DB) connect(pragmas string) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{raw, map[string]*sql.Stmt{}}
+	c := &conn{raw: raw, statements: map[string]*sql.Stmt{}}
 	db.conns = append(db.conns, c)
 	_, err = raw.ExecContext(context.Background(), pragmas)
 	return c, err

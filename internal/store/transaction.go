@@ -16,6 +16,8 @@ var (
 	// ErrUnavailable marks a write that certainly did not happen, for a cause
 	// that may pass, such as a full disk.
 	ErrUnavailable = errors.New("the database cannot be written")
+	// ErrHalted marks a write that is refused because signing could fork our log.
+	ErrHalted = errors.New("signing is refused")
 	// ErrUnknownOutcome marks a commit that may or may not be on disk. Nothing
 	// more is written: only a restart can find out.
 	ErrUnknownOutcome = errors.New("a commit's outcome is unknown")
@@ -82,7 +84,8 @@ func (db *DB) Update(write func(*Tx) error) error {
 		!errors.Is(err, ErrUnknownOutcome) {
 		err = fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
-	if err == nil || errors.Is(err, ErrUnavailable) || errors.Is(err, ErrUnknownOutcome) {
+	// A transaction that changed nothing says nothing of whether writing works.
+	if err == nil && tx.wrote || errors.Is(err, ErrUnavailable) || errors.Is(err, ErrUnknownOutcome) {
 		db.failure.Store(&err)
 	}
 	if err == nil && tx.erased {
@@ -97,6 +100,7 @@ func (tx *Tx) run(write func(*Tx) error) error {
 	if err := tx.exec(`BEGIN IMMEDIATE`); err != nil {
 		return err
 	}
+	tx.wrote = false
 	committed := false
 	defer func() {
 		if !committed {
@@ -111,7 +115,9 @@ func (tx *Tx) run(write func(*Tx) error) error {
 			return err
 		}
 	}
+	wrote := tx.wrote
 	err := tx.exec(`COMMIT`)
+	tx.wrote = wrote
 	// A full disk stops the commit record itself. Other failures may follow it.
 	if committed = err == nil; !committed && !hasCode(err, sqlite3.ErrFull, sqlite3.ErrBusy) {
 		return fmt.Errorf("%w: %w", ErrUnknownOutcome, err)

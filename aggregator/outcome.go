@@ -1,0 +1,117 @@
+package aggregator
+
+import (
+	"errors"
+	"math/rand/v2"
+	"time"
+
+	"verifeed/feed/feedhttp"
+	"verifeed/internal/bus"
+	"verifeed/internal/egress"
+	"verifeed/internal/store"
+)
+
+const (
+	// maxDoublings puts the ceiling of a back-off at 64 poll intervals.
+	maxDoublings = 6
+	// maxRetryAfter is the longest that a server can put us off.
+	maxRetryAfter = day
+	// uploadTime is how long a pusher has to upload documents before they are fetched.
+	uploadTime = time.Second
+)
+
+var lagging = feedhttp.Trouble{
+	Code:    "lagging",
+	Message: "The server shows an older head than the feed has reached, as a cache or replica does. If this lasts, its publisher must restore its whole log.",
+}
+
+// conclude takes the end of a job, and says when the next is due.
+func (s *subscription) conclude(o *bus.Outcome, lags bool) error {
+	switch o.Documents {
+	case bus.Tried:
+		s.retryDocuments()
+	case bus.Unfinished:
+		s.DocumentsDueAt = s.now
+	}
+	if o.Kind == bus.Fetch {
+		return nil
+	}
+	s.Polls++
+	s.CheckedAt = s.now
+	switch {
+	case o.Successor != nil:
+		s.Problem = feedhttp.Trouble{}
+		return s.succeed(*o.Successor)
+	case lags:
+		s.follow(lagging)
+	case o.Problem != nil:
+		s.fail(*o.Problem, o.RetryAfter)
+	default:
+		s.follow(feedhttp.Trouble{})
+		// The turn ended in a backlog, or the bus lost a run.
+		if o.Last > s.Cursor.At.Since() || !s.Cursor.Complete() {
+			s.DueAt = s.now
+		} else {
+			s.Validator = o.Validator
+		}
+	}
+	if o.MovedTo != "" && o.MovedTo == s.Located {
+		return s.move()
+	}
+	return nil
+}
+
+func (s *subscription) follow(note feedhttp.Trouble) {
+	s.State, s.Problem, s.Failures, s.Validator = store.Following, note, 0, ""
+	s.DueAt = s.after(1)
+}
+
+func (s *subscription) fail(problem feedhttp.Trouble, retryAfter time.Duration) {
+	if s.Active() {
+		s.State = store.Failing
+	}
+	s.Problem, s.Validator = problem, ""
+	s.Failures++
+	if s.DueAt = s.after(s.Failures); s.DueAt.Sub(s.now) < retryAfter {
+		s.DueAt = s.now.Add(min(retryAfter, maxRetryAfter))
+	}
+}
+
+func (s *subscription) retryDocuments() {
+	s.DocumentFailures++
+	s.DocumentsDueAt = s.after(s.DocumentFailures)
+}
+
+// after returns the time for the nth try: a poll interval away, doubled for
+// each try before, give or take a tenth.
+func (s *subscription) after(n int) time.Time {
+	wait := s.PollInterval << min(n-1, maxDoublings)
+	return s.now.Add(wait - wait/10 + rand.N(wait/5+1))
+}
+
+// pushed notes that a push brought new entries. It leaves a problem with the feed's URL standing.
+func (s *subscription) pushed() {
+	s.CheckedAt, s.DocumentsDueAt = s.now, s.now.Add(uploadTime)
+	if s.State == store.New {
+		s.State = store.Following
+	}
+}
+
+// move polls the feed, from now on, at the URL that it has signed.
+func (s *subscription) move() error {
+	if domain := egress.Domain(s.Located); s.Owner != "" && domain != s.Domain {
+		if err := s.checkDomainQuota(domain); err != nil {
+			refusal, ok := errors.AsType[*feedhttp.Problem](err)
+			if !ok {
+				return err
+			}
+			s.fail(feedhttp.Trouble{Code: refusal.Code, Message: refusal.Detail}, 0)
+			return nil
+		}
+		s.Domain = domain
+	}
+	s.URL, s.Trusted = s.Located, false
+	s.follow(feedhttp.Trouble{})
+	s.DueAt, s.DocumentsDueAt = s.now, s.now
+	return nil
+}

@@ -1,0 +1,37 @@
+package store
+
+import (
+	"verifeed/feed"
+	"verifeed/feed/feedhttp"
+)
+
+// Status returns how a feed stands. What may hold the operator's secrets is
+// left out for anyone else.
+func (v *View) Status(f *Feed, operator bool) (status feedhttp.Status, err error) {
+	status = feedhttp.Status{
+		FeedID: f.ID, State: f.State, EntryHash: f.Cursor.At.Hash, CompleteFrom: f.FirstSeq,
+		Skipped: f.Skipped, MissingDocuments: f.Missing, Successor: f.Successor, Alias: f.Alias,
+	}
+	if seq := f.Cursor.At.Since(); seq != feed.NoSeq {
+		status.Seq = &seq
+	}
+	if head := f.Cursor.Newest(); head != nil {
+		status.HeadSeq = &head.Seq
+	}
+	if !f.CheckedAt.IsZero() {
+		status.CheckedAt = &f.CheckedAt
+	}
+	problem := f.Problem
+	if operator {
+		status.URL, status.Endpoint = f.URL, f.Endpoint
+	} else {
+		problem.Detail = ""
+	}
+	if problem.Code != "" {
+		status.Problem = &problem
+	}
+	if f.Skipped > 0 {
+		status.Skips, err = v.Skips(f.N)
+	}
+	return status, err
+}
