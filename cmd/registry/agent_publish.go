@@ -11,6 +11,7 @@ import (
 
 	"verifeed/feed/feedhttp"
 	"verifeed/feed/issuer"
+	"verifeed/profiles/capability/kit"
 )
 
 type agentServeCmd struct {
@@ -50,13 +51,12 @@ type agentExportCmd struct {
 }
 
 func (c *agentExportCmd) Run(parent *agentCmd) error {
-	return parent.read(func(log *issuer.Log) error {
-		if err := log.Export(c.Out); err != nil {
-			return err
-		}
-		notef("Exported through entry %d. Upload all of %s, the documents first.", log.Tip().Seq, c.Out)
-		return nil
-	})
+	log, err := kit.Export(parent.Dir, c.Out)
+	if err != nil {
+		return adviseAgent(err)
+	}
+	notef("Exported through entry %d. Upload all of %s, the documents first.", log.Tip().Seq, c.Out)
+	return nil
 }
 
 // agentRegistry is the registry that a command talks to.

@@ -45,29 +45,18 @@ func (f *Feed) Retain(digests []string) error {
 	if f.failed != nil {
 		return f.failed
 	}
-	files, err := f.log.documentFiles()
+	files, err := os.ReadDir(f.log.path(documentsDir))
 	if err != nil {
 		return err
 	}
 	keep := slices.Sorted(slices.Values(digests))
 	for _, file := range files {
-		digest, _ := feed.HexDigest(file.Name())
-		if _, kept := slices.BinarySearch(keep, digest); !kept {
+		digest, isDocument := feed.HexDigest(file.Name())
+		if _, kept := slices.BinarySearch(keep, digest); isDocument && !kept {
 			if err := os.Remove(f.log.path(documentsDir, file.Name())); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
-}
-
-func (l *Log) documentFiles() ([]os.DirEntry, error) {
-	files, err := os.ReadDir(l.path(documentsDir))
-	if os.IsNotExist(err) { // archives and Git drop an empty folder
-		return nil, nil
-	}
-	return slices.DeleteFunc(files, func(file os.DirEntry) bool {
-		_, ok := feed.HexDigest(file.Name())
-		return !ok
-	}), err
 }

@@ -14,10 +14,12 @@ import (
 	"verifeed/feed"
 )
 
-// Export writes the feed for a static host: out/feed and out/documents/<hex>,
-// and each successor's in out/<short name>/. It refuses to replace a feed that
-// this one does not extend. Nothing is written before what it names.
-func (l *Log) Export(out string) error {
+// Export writes the feed for a static host: out/feed, and each successor's as
+// out/<short name>/feed. Beside each, in documents/, go the documents with these
+// digests and the snapshot at which it begins, if the directory has them. It
+// refuses to replace a feed that this one does not extend. Nothing is written
+// before what it names.
+func (l *Log) Export(out string, digests []string) error {
 	if l.has(keyFile) && contains(out, l.dir) {
 		return fmt.Errorf("%s holds the private key in %s, which would be published with it; export to another folder", out, l.path(keyFile))
 	}
@@ -31,7 +33,11 @@ func (l *Log) Export(out string) error {
 		}
 	}
 	for i, s := range slices.Backward(l.spans) {
-		if err := l.exportDocuments(filepath.Join(folders[i], documentsDir)); err != nil {
+		snapshot, err := l.openingSnapshot(s)
+		if err != nil {
+			return err
+		}
+		if err := l.exportDocuments(filepath.Join(folders[i], documentsDir), append(snapshot, digests...)); err != nil {
 			return err
 		}
 		if err := l.exportFeed(filepath.Join(folders[i], "feed"), s); err != nil {
@@ -88,29 +94,37 @@ func (l *Log) checkExported(path string, s span) error {
 	return nil
 }
 
-// exportDocuments may write in place, since no exported entry names a new document yet.
-func (l *Log) exportDocuments(folder string) error {
-	files, err := l.documentFiles()
-	if err != nil {
-		return err
+// openingSnapshot returns the digest in the checkpoint at which a key's feed begins, if it does.
+func (l *Log) openingSnapshot(s span) ([]string, error) {
+	if s.From == 0 {
+		return nil, nil
 	}
+	page, err := l.verified(s, s.From-1, 1)
+	if err != nil {
+		return nil, err
+	}
+	checkpoint, _ := page.Entries[0].Checkpoint() // another program's successor may begin without one
+	return []string{checkpoint.StateDigest}, nil
+}
+
+// exportDocuments may write in place, since no exported entry names a new document yet.
+func (l *Log) exportDocuments(folder string, digests []string) error {
 	if err := os.MkdirAll(folder, 0o755); err != nil {
 		return err
 	}
-	for _, file := range files {
-		target := filepath.Join(folder, file.Name())
-		if old, err := os.Stat(target); err == nil {
-			if own, err := file.Info(); err == nil && own.Size() == old.Size() {
-				continue
-			}
-		}
-		digest, _ := feed.HexDigest(file.Name())
+	for _, digest := range digests {
 		document, err := l.Document(digest)
-		if err != nil {
+		if errors.Is(err, os.ErrNotExist) {
+			continue
+		} else if err != nil {
 			return err
 		}
-		if err := os.WriteFile(target, document, 0o644); err != nil {
-			return err
+		digits, _ := feed.DigestHex(digest)
+		target := filepath.Join(folder, digits)
+		if old, _ := os.ReadFile(target); !bytes.Equal(old, document) {
+			if err := os.WriteFile(target, document, 0o644); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

@@ -231,12 +231,12 @@ func TestReadersSeeOnlyWholeWrites(t *testing.T) {
 
 func TestExportRefusesWhatSubscribersWould(t *testing.T) {
 	f, out := create(t, 0), t.TempDir()
-	check(t, f.log.Export(out))
-	wantError(t, create(t, 0).log.Export(out), "is not an export of")
+	check(t, f.log.Export(out, nil))
+	wantError(t, create(t, 0).log.Export(out, nil), "is not an export of")
 	// Only the size matters, so the log is made long without signing.
 	long := &Log{f.log.dir, slices.Clone(f.log.spans)}
 	long.spans[0].End = feed.MaxPageSize
-	if err := long.Export(t.TempDir()); !errors.Is(err, ErrTooLong) {
+	if err := long.Export(t.TempDir(), nil); !errors.Is(err, ErrTooLong) {
 		t.Fatal(err)
 	}
 }

@@ -70,11 +70,22 @@ func (f *Feed) restore(ctx context.Context, key *feed.Signer, from Sources, gath
 	if err := f.prepare(); err != nil {
 		return err
 	}
-	if err := gather(longest.own, func(digest string) ([]byte, error) { return f.fetch(ctx, copies, digest) }); err != nil {
+	if err := gather(longest.own, func(digest string) ([]byte, error) { return f.fetch(ctx, copies, f.key.ID(), digest) }); err != nil {
 		return err
 	}
-	// A relay serves one key, so the earlier keys come from the feed's own URL.
-	return f.write(extend(nil, slices.Concat(copies[0].earlier, longest.own), func(last *feed.Entry) feed.Head {
+	// A relay serves one key, so the earlier keys come from the feed's own URL,
+	// each with the snapshot at which it begins.
+	earlier := copies[0].earlier
+	for i := range earlier {
+		checkpoint, err := earlier[i].Checkpoint()
+		if err != nil || i > 0 && earlier[i-1].FeedID == earlier[i].FeedID {
+			continue
+		}
+		if _, err := f.fetch(ctx, copies[:1], earlier[i].FeedID, checkpoint.StateDigest); err != nil && !errors.Is(err, os.ErrNotExist) {
+			return err
+		}
+	}
+	return f.write(extend(nil, slices.Concat(earlier, longest.own), func(last *feed.Entry) feed.Head {
 		if last.FeedID == f.key.ID() {
 			return *longest.heads[last.FeedID]
 		}
@@ -170,10 +181,13 @@ func (s Sources) checkRelays(ctx context.Context, feedID string, tip feed.Positi
 	return nil
 }
 
-func (f *Feed) fetch(ctx context.Context, copies []*published, digest string) ([]byte, error) {
+func (f *Feed) fetch(ctx context.Context, copies []*published, feedID, digest string) ([]byte, error) {
 	failure := os.ErrNotExist
+	if _, full := feed.DigestHex(digest); !full {
+		return nil, failure
+	}
 	for _, p := range copies {
-		document, err := p.follower.Document(ctx, f.key.ID(), digest, feedhttp.MaxDocumentSize)
+		document, err := p.follower.Document(ctx, feedID, digest, feedhttp.MaxDocumentSize)
 		if err == nil {
 			return document, f.Store(document)
 		}

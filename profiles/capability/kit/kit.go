@@ -5,14 +5,9 @@ package kit
 
 import (
 	"errors"
-	"fmt"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"sync"
-
-	"github.com/go-json-experiment/json"
 
 	"verifeed/feed"
 	"verifeed/feed/issuer"
@@ -50,61 +45,39 @@ func Open(dir string, key *feed.Signer) (*Agent, error) {
 	return load(dir, f)
 }
 
-// foldFile saves folding the whole log on each run. It may be lost or stale.
-const foldFile = "fold.json"
-
 func load(dir string, f *issuer.Feed) (*Agent, error) {
-	a := &Agent{dir: dir, feed: f}
-	saved, err := os.ReadFile(filepath.Join(dir, foldFile))
-	if err != nil || json.Unmarshal(saved, &a.fold) != nil || f.Log().Check(a.fold.At) != nil {
-		a.fold = fold{}
-	}
+	a := &Agent{dir: dir, feed: f, fold: savedFold(dir, f.Log())}
 	if err := a.catchUp(); err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
 	return a, nil
 }
 
-// A fold is the state after an entry.
-type fold struct {
-	At    feed.Position    `json:"at"`
-	State capability.State `json:"state"`
-}
-
-// apply takes the state from a snapshot if the entry is the first, and a checkpoint.
-func (f *fold) apply(e *feed.Entry, document func(digest string) ([]byte, error)) error {
-	if f.At.Hash == "" && e.Seq > 0 {
-		checkpoint, err := e.Checkpoint()
-		if err != nil {
-			return err
-		}
-		snapshot, err := document(checkpoint.StateDigest)
-		if err != nil {
-			return fmt.Errorf("the feed begins at checkpoint %d, so its capabilities are not known without that snapshot: %w", e.Seq, err)
-		}
-		f.State = capability.Restore(e.Position(), snapshot)
-	}
-	_ = f.State.Apply(e) // another program's entry may be skipped, here as in a registry
-	f.At = e.Position()
-	return nil
-}
-
-// catchUp folds what a new subscriber to the current key would read.
 func (a *Agent) catchUp() error {
 	log := a.feed.Log()
 	if a.fold.At == log.Tip() {
 		return nil
 	}
-	if a.fold.At.Since() < log.From() {
-		a.fold = fold{}
-	}
-	if err := log.Walk(a.fold.At.Since(), func(e *feed.Entry) error { return a.fold.apply(e, log.Document) }); err != nil {
+	if err := a.fold.advance(log); err != nil {
 		return err
 	}
-	if data, err := json.Marshal(a.fold); err == nil {
-		_ = os.WriteFile(filepath.Join(a.dir, foldFile), data, 0o600) // without it, the next run folds again
-	}
+	a.fold.save(a.dir)
 	return nil
+}
+
+// Export writes the feed in a directory for a static host, with the documents
+// that a subscriber needs, and returns the log that it wrote. It needs no key
+// and takes no lock.
+func Export(dir, out string) (*issuer.Log, error) {
+	log, err := issuer.Read(dir)
+	if err != nil {
+		return nil, err
+	}
+	folded := savedFold(dir, log)
+	if err := folded.advance(log); err != nil {
+		return nil, err
+	}
+	return log, log.Export(out, folded.documents())
 }
 
 // Close unlocks the directory.
@@ -114,7 +87,7 @@ func (a *Agent) Close() error {
 	return a.feed.Close()
 }
 
-// Log returns the feed as it stands, to export or push.
+// Log returns the feed as it stands, to push.
 func (a *Agent) Log() *issuer.Log {
 	a.mu.Lock()
 	defer a.mu.Unlock()

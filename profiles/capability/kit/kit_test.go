@@ -105,21 +105,25 @@ func TestTheReferenceAndRestoreReadAllThatIsPublished(t *testing.T) {
 	first, served := a.Log().ID(), serve(t, issuer.Handler{Dir: a.dir})
 	verify := func(feedID string, folder string) {
 		t.Helper()
-		check(a.Log().Export(site))
-		for _, url := range []string{served, static} {
+		must(Export(a.dir, site))
+		follow := func(url string) {
 			out, err := exec.CommandContext(t.Context(), python, "testdata/reference.py", strings.TrimSuffix(url, "feed")+folder+"feed", feedID).CombinedOutput()
 			var got capability.Snapshot
 			if err != nil || json.Unmarshal(out, &got) != nil || !maps.Equal(got, a.Capabilities()) {
 				t.Fatalf("%s: %v\n%s", url, err, out)
 			}
 		}
+		follow(served)
+		follow(static)
 		key := must(issuer.ParseKey(string(must(os.ReadFile(filepath.Join(a.dir, "key"))))))
 		restored := must(Restore(t.Context(), t.TempDir(), key, issuer.Sources{URL: static}))
 		defer restored.Close()
 		if restored.Log().Tip() != a.Log().Tip() || !maps.Equal(restored.Capabilities(), a.Capabilities()) {
 			t.Fatalf("restored %v at %v", restored.Capabilities(), restored.Log().Tip())
 		}
-		check(restored.Log().Export(site))
+		fresh := t.TempDir()
+		must(Export(restored.dir, fresh))
+		follow(serve(t, http.FileServer(http.Dir(fresh))))
 		if _, err := Restore(t.Context(), t.TempDir(), key, issuer.Sources{URL: served}); err == nil || !strings.Contains(err.Error(), "restore with that URL") {
 			t.Fatalf("restoring without the signed URL: %v", err)
 		}
@@ -258,6 +262,7 @@ func BenchmarkCommands(b *testing.B) {
 			history[i] = must(list[i%len(list)].announcement())
 		}
 		check(a.write(func() error { return a.feed.Append(history...) }))
+		must(a.Sync(list))
 		check(a.Close())
 		measure := func(name string, command func(*Agent)) {
 			b.Run(fmt.Sprintf("%s/%d", name, entries), func(b *testing.B) {
@@ -269,7 +274,7 @@ func BenchmarkCommands(b *testing.B) {
 				}
 			})
 		}
-		measure("export", func(a *Agent) { check(a.Log().Export(out)) })
+		measure("export", func(a *Agent) { must(Export(a.dir, out)) })
 		measure("announce", func(a *Agent) { must(a.Announce(tools(fmt.Sprint(run), "a")...)) })
 		measure("sync", func(a *Agent) { must(a.Sync(tools(fmt.Sprint(run), names...))) })
 	}

@@ -16,16 +16,10 @@ import (
 // the feed has signed a URL, that must be among the sources: a relay may lag.
 func Restore(ctx context.Context, dir string, key *feed.Signer, from issuer.Sources) (*Agent, error) {
 	f, err := issuer.Restore(ctx, dir, key, from, func(entries []feed.Entry, fetch func(string) ([]byte, error)) error {
-		var (
-			folded fold
-			latest feed.Checkpoint
-		)
+		var folded fold
 		for i := range entries {
 			if err := folded.apply(&entries[i], fetch); err != nil {
 				return err
-			}
-			if checkpoint, err := entries[i].Checkpoint(); err == nil {
-				latest = checkpoint
 			}
 		}
 		switch state := folded.State; {
@@ -34,13 +28,9 @@ func Restore(ctx context.Context, dir string, key *feed.Signer, from issuer.Sour
 		case !state.Located && from.URL == "":
 			return errors.New("the feed does not say that it only pushes, so a relay may lag it; restore with its URL")
 		}
-		named, _ := folded.State.Documents()
-		if _, full := feed.DigestHex(latest.StateDigest); full {
-			named = append(named, latest.StateDigest)
-		}
 		var fetches errgroup.Group
 		fetches.SetLimit(8)
-		for _, digest := range named {
+		for _, digest := range folded.documents() {
 			fetches.Go(func() error {
 				// The next sync writes a lost document again.
 				if _, err := fetch(digest); !errors.Is(err, os.ErrNotExist) {

@@ -10,6 +10,7 @@ import urllib.request
 from typing import Any
 from urllib.parse import urljoin
 
+import jcs  # type: ignore[import-untyped]
 import sm_feed
 
 url, did = sys.argv[1:]
@@ -20,9 +21,13 @@ def get(path: str) -> bytes:
         return bytes(response.read())
 
 
+def digest_of(data: bytes) -> str:
+    return "sha256:" + hashlib.sha256(data).hexdigest()
+
+
 def document(digest: str) -> Any:
     data = get("documents/" + digest.removeprefix("sha256:"))
-    assert "sha256:" + hashlib.sha256(data).hexdigest() == digest
+    assert digest_of(data) == digest
     return json.loads(data)
 
 
@@ -50,7 +55,7 @@ while True:
             del live[payload["capability"]]
         elif sm_feed.is_checkpoint(entry):
             assert sm_feed.adopt_checkpoint(entry)[0]
-            assert document(payload["state_digest"]) == live
+            assert payload["state_digest"] == digest_of(jcs.canonicalize(live))
     if payload["type"] == "feed/key-rotation":
         assert payload["effective_from_seq"] == seq + 1
         did, head = payload["successor_feed_id"], None
