@@ -21,7 +21,10 @@ func (a *Agent) columns() []any {
 	return []any{&a.N, &a.ID, &a.Seq, &a.Listed, &a.FactsHash, &a.Endpoint, &a.Reason}
 }
 
-const selectAgents = `SELECT n, id, seq, listed, facts_hash, endpoint, reason FROM agents `
+const (
+	agentColumns = `n, id, seq, listed, facts_hash, endpoint, reason`
+	selectAgents = `SELECT ` + agentColumns + ` FROM agents `
+)
 
 // Agent returns the agent with an id, listed or deregistered, or nil.
 func (v *View) Agent(id string) (*Agent, error) {

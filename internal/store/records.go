@@ -35,7 +35,7 @@ func (tx *Tx) PutRecord(a *Agent, record *registry.Record, body []byte) error {
 
 // supersede takes an agent's record out of the directory, and starts its time to expire.
 func (tx *Tx) supersede(a *Agent, now time.Time) error {
-	if err := tx.exec(`DELETE FROM offers WHERE agent = ?`, a.N); err != nil {
+	if err := tx.execEach(args{a.N}, `DELETE FROM offers WHERE agent = ?`, `DELETE FROM terms WHERE agent = ?`); err != nil {
 		return err
 	}
 	return tx.exec(`INSERT OR IGNORE INTO superseded VALUES (?, ?)`, millis{&now}, a.Seq)
@@ -74,5 +74,6 @@ func (tx *Tx) Erase(agentID string) error {
 	tx.erased = true
 	return tx.execEach(args{agentID},
 		`UPDATE records SET body = NULL WHERE seq IN (SELECT seq FROM log WHERE agent = (SELECT n FROM agents WHERE id = ?))`,
+		`DELETE FROM terms WHERE agent = (SELECT n FROM agents WHERE id = ?)`,
 		`DELETE FROM evidence WHERE feed_id = ?`)
 }

@@ -45,6 +45,12 @@ CREATE TABLE offers (
 CREATE INDEX offers_by_capability ON offers (capability, agent);
 CREATE INDEX offers_by_interface ON offers (interface, agent);
 
+-- The search terms of listed agents' current records. Search makes again any that are absent.
+CREATE TABLE terms (
+  agent INTEGER PRIMARY KEY,
+  body  BLOB NOT NULL
+) STRICT;
+
 CREATE TABLE records (
   seq  INTEGER PRIMARY KEY, -- of the log entry that commits to it
   hash BLOB NOT NULL,

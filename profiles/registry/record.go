@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 
@@ -120,6 +121,16 @@ func NewRecord(agentID string, state *capability.State, facts func(digest string
 
 // Endpoint returns the endpoint that the log gives for the agent, or "".
 func (r *Record) Endpoint() string { return cmp.Or(r.Endpoints.Static...) }
+
+// SpeaksA2A reports whether a capability's interface is "a2a", in any case.
+func (r *Record) SpeaksA2A(name string) bool {
+	return strings.EqualFold(r.Metadata.Basis.Capabilities[name].Interface, "a2a")
+}
+
+// HasCard reports whether an A2A client can call the agent: it has an endpoint and an a2a capability.
+func (r *Record) HasCard() bool {
+	return r.Endpoint() != "" && slices.ContainsFunc(r.Skills, func(s capability.Skill) bool { return r.SpeaksA2A(s.ID) })
+}
 
 // ParseRecord reads a record, whose digest the caller has checked.
 func ParseRecord(data []byte) (*Record, error) {
