@@ -84,9 +84,7 @@ func (c *agentPushCmd) Run(ctx context.Context, parent *agentCmd) error {
 	}
 	return parent.read(func(log *issuer.Log) error {
 		pushed, err := registry.Push(ctx, log)
-		if problem, ok := errors.AsType[*feedhttp.Problem](err); ok && problem.Status == http.StatusUnauthorized {
-			return fmt.Errorf("%w; give --token, or ask the operator to run `registry feeds add --id %s`", err, log.ID())
-		} else if err != nil {
+		if err != nil {
 			return err
 		}
 		if c.JSON {

@@ -60,8 +60,8 @@ func (r Registry) Push(ctx context.Context, l *Log) (Pushed, error) {
 	for i := start; i < len(l.spans); i++ {
 		s := l.spans[i]
 		since := s.From - 1
-		if i > start {
-			since = s.First - 1 // only an unbroken chain inherits the listing
+		if start < len(l.spans)-1 {
+			since = s.First - 1 // a successor inherits only by an unbroken chain
 		}
 		var before feedhttp.Status
 		if statuses[i] != nil {
