@@ -120,7 +120,7 @@ func dueAt(f *store.Feed, documents bool) (time.Time, bool) {
 	if documents {
 		return later(f.DocumentsDueAt, f.ReadyAt), f.Active() && f.URL != "" && !f.DocumentsDueAt.IsZero()
 	}
-	return later(f.DueAt, f.ReadyAt), f.Active() && cmp.Or(f.URL, f.Located) != "" || f.SeeksSuccessor() && f.URL != ""
+	return later(f.DueAt, f.ReadyAt), f.Polled()
 }
 
 func later(a, b time.Time) time.Time {

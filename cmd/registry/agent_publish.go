@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"strconv"
+	"slices"
 	"time"
 
 	"verifeed/feed/feedhttp"
@@ -139,7 +139,7 @@ func (c *agentStatusCmd) Run(ctx context.Context, parent *agentCmd) error {
 		if c.JSON {
 			err = printJSON(standing)
 		} else {
-			err = printTable(standing.rows())
+			err = printFields(standing.rows())
 		}
 		if err != nil {
 			return err
@@ -152,29 +152,7 @@ func (c *agentStatusCmd) Run(ctx context.Context, parent *agentCmd) error {
 }
 
 func (s agentStanding) rows() [][]string {
-	held := "none"
-	if s.Seq != nil {
-		held = strconv.FormatInt(*s.Seq, 10)
-	}
-	rows := [][]string{
-		{"feed", s.FeedID},
-		{"state", s.State},
-		{"listed", map[bool]string{true: "yes", false: "no"}[s.Listed]},
-		{"last entry", fmt.Sprintf("%s there, %d here", held, s.LocalSeq)},
-		{"missing documents", strconv.Itoa(s.MissingDocuments)},
-		{"skipped entries", strconv.FormatInt(s.Skipped, 10)},
-	}
-	for _, skip := range s.Skips {
-		rows = append(rows, []string{fmt.Sprintf("  entry %d", skip.Seq), skip.Cause})
-	}
-	if s.CheckedAt != nil {
-		rows = append(rows, []string{"checked", s.CheckedAt.Format(time.RFC3339)})
-	}
-	if s.Successor != "" {
-		rows = append(rows, []string{"successor", s.Successor})
-	}
-	if s.Problem != nil {
-		rows = append(rows, []string{"problem", s.Problem.Code + ": " + s.Problem.Message})
-	}
-	return rows
+	return slices.Insert(statusRows(s.Status), 2,
+		[]string{"listed", map[bool]string{true: "yes", false: "no"}[s.Listed]},
+		[]string{"last entry", fmt.Sprintf("%s there, %d here", seqText(s.Seq), s.LocalSeq)})
 }

@@ -17,21 +17,26 @@ type agentsProveCmd struct {
 	Feed           string         `placeholder:"URL" help:"The agent's own feed, if you know where it is."`
 	FromCheckpoint bool           `help:"Read the registry's log from its latest checkpoint."`
 	AllowNetwork   []netip.Prefix `placeholder:"CIDR" help:"A private network to which the agent's signed URL may lead."`
+	serverFlags
 	jsonFlag
 }
 
-func (c *agentsProveCmd) prove(ctx context.Context, server string) error {
+func (c *agentsProveCmd) Run(ctx context.Context) error {
 	if err := cmp.Or(checkDID("the agent is named by its DID", c.DID), checkDID("--registry-id", c.RegistryID)); err != nil {
 		return err
 	}
 	if _, err := feedhttp.ParseURL(c.Feed); err != nil && c.Feed != "" {
 		return usagef("--feed: %w", err)
 	}
+	server, err := c.connect()
+	if err != nil {
+		return err
+	}
 	strangers := egress.New(c.AllowNetwork)
 	defer strangers.Close()
 	var backlog backlogBar
 	log := feedhttp.Follower{
-		Client: subscriberClient(), URL: feedhttp.Route(server, "/feed"),
+		Client: subscriberClient(), URL: feedhttp.Route(server.url, "/feed"),
 		FromCheckpoint: c.FromCheckpoint, Progress: backlog.show,
 	}
 	proof, err := subscriber.Prover{Log: log, RegistryID: c.RegistryID, FeedURL: c.Feed, Strangers: strangers.HTTP}.Prove(ctx, c.DID)

@@ -16,10 +16,15 @@ import (
 // commands is the command line. Each command is a struct with a Run method, in
 // a file of its own; Run may ask for a context.Context, which ends on a signal.
 type commands struct {
-	Agent   agentCmd   `cmd:"" help:"Keep and publish an agent's own feed."`
-	Follow  followCmd  `cmd:"" help:"Verify a feed and print its entries as JSON Lines."`
-	Verify  verifyCmd  `cmd:"" help:"Check a page, entry, head, fork evidence or saved entries."`
-	Version versionCmd `cmd:"" help:"Print the version."`
+	Serve     serveCmd     `cmd:"" help:"Run a registry."`
+	Status    statusCmd    `cmd:"" help:"Show a registry's head, counts and backlog."`
+	Feeds     feedsCmd     `cmd:"" help:"Manage a registry's subscriptions."`
+	Agents    agentsCmd    `cmd:"" help:"Read a registry's directory."`
+	RotateKey rotateKeyCmd `cmd:"" help:"Continue a registry's log under a new key."`
+	Agent     agentCmd     `cmd:"" help:"Keep and publish an agent's own feed."`
+	Follow    followCmd    `cmd:"" help:"Verify a feed and print its entries as JSON Lines."`
+	Verify    verifyCmd    `cmd:"" help:"Check a page, entry, head, fork evidence or saved entries."`
+	Version   versionCmd   `cmd:"" help:"Print the version."`
 }
 
 // Exit statuses.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -96,6 +97,11 @@ func printTable(rows [][]string) error {
 		_, _ = fmt.Fprintln(w, strings.Join(row, "\t")) // Flush reports it
 	}
 	return w.Flush()
+}
+
+// printFields writes names and values, leaving out the empty values.
+func printFields(rows [][]string) error {
+	return printTable(slices.DeleteFunc(rows, func(row []string) bool { return row[1] == "" }))
 }
 
 // newProgress returns a bar that shows only on a terminal. Call Finish on it.

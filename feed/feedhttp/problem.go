@@ -24,6 +24,8 @@ type Problem struct {
 	Code       string        `json:"code" doc:"A stable name for the cause"`
 	Detail     string        `json:"detail" doc:"The cause, and what to do next"`
 	Seq        *int64        `json:"seq,omitempty" doc:"On a push that starts too late: the last seq held, or -1"`
+	Reason     string        `json:"reason,omitempty" doc:"On an agent that is gone: why it was deregistered"`
+	Successor  string        `json:"successor,omitempty" doc:"On an agent that is gone: the DID that its key rotation named"`
 	RetryAfter time.Duration `json:"-"`
 }
 

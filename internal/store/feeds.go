@@ -81,6 +81,11 @@ func (f *Feed) Active() bool { return f.State == New || f.State == Following || 
 // SeeksSuccessor reports whether the feed has ended and its successor is still to be found.
 func (f *Feed) SeeksSuccessor() bool { return f.State == Rotated && !f.Succeeded }
 
+// Polled reports whether there is a URL to ask for the feed's news, or for its successor.
+func (f *Feed) Polled() bool {
+	return f.Active() && (f.URL != "" || f.Located != "") || f.SeeksSuccessor() && f.URL != ""
+}
+
 const feedFields = `generation, state, url, trusted, owner, domain, endpoint, alias, pull_only, blocked_by,
 	seq, entry_hash, reached, ahead, first_seq, snapshot, restoring, located, successor, succeeded, foreign_types, skipped, missing,
 	validator, polls, checked_at, due_at, failures, documents_due_at, document_failures, ready_at,

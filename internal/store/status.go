@@ -1,6 +1,8 @@
 package store
 
 import (
+	"time"
+
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
 )
@@ -34,4 +36,10 @@ func (v *View) Status(f *Feed, operator bool) (status feedhttp.Status, err error
 		status.Skips, err = v.Skips(f.N)
 	}
 	return status, err
+}
+
+// FeedState returns the state of a subscription, or "" if there is none, and when it was last checked.
+func (v *View) FeedState(id string) (state string, checkedAt time.Time, err error) {
+	_, err = v.row(`SELECT state, checked_at FROM feeds WHERE id = ?`, args{id}, &state, millis{&checkedAt})
+	return state, checkedAt, err
 }

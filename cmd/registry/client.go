@@ -1,0 +1,121 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"verifeed/cmd/registry/internal/node"
+	"verifeed/feed/feedhttp"
+	"verifeed/web/api"
+)
+
+// serverFlags is embedded by commands that call a running registry.
+type serverFlags struct {
+	Server string `placeholder:"URL" help:"The registry (default: the one running on --data)."`
+	Token  string `help:"The operator's token (default: the one in --data)."`
+	Data   string `default:"data" placeholder:"DIR" help:"The data directory of a registry on this machine (default: data)."`
+}
+
+// A server is a running registry's API.
+type server struct {
+	feedhttp.Client
+	url string
+}
+
+// connect finds the registry. A data directory's token goes only to the registry that runs on it.
+func (f *serverFlags) connect() (*server, error) {
+	local, err := node.ReadLine(f.Data, node.URLFile)
+	s := &server{feedhttp.Client{HTTP: &http.Client{Timeout: 5 * time.Minute}, Token: f.Token}, strings.TrimSuffix(cmp.Or(f.Server, local), "/")}
+	switch _, bad := feedhttp.ParseURL(s.url); {
+	case s.url == "" && err != nil:
+		return nil, fmt.Errorf("%w; name the registry with --server", err)
+	case s.url == "":
+		return nil, fmt.Errorf("no registry is running on the data directory %q; start one with `registry serve`, or name one with --data or --server", f.Data)
+	case bad != nil:
+		return nil, usagef("--server: %w", bad)
+	case s.Token == "" && s.url == local:
+		s.Token, err = node.ReadLine(f.Data, node.TokenFile)
+		return s, err
+	}
+	return s, nil
+}
+
+// call sends a body, unless it is nil, and returns the answer.
+func call[T any](ctx context.Context, f *serverFlags, method, path string, body any) (answer T, err error) {
+	s, err := f.connect()
+	if err != nil {
+		return answer, err
+	}
+	var data []byte
+	if body != nil {
+		if data, err = json.Marshal(body); err != nil {
+			return answer, err
+		}
+	}
+	err = s.Call(ctx, method, feedhttp.Route(s.url, path), data, &answer)
+	if _, unreachable := errors.AsType[*net.OpError](err); unreachable {
+		err = fmt.Errorf("the registry does not answer (%w); check that it is running, or name it with --server", err)
+	}
+	return answer, err
+}
+
+// listFlags is embedded by commands that print a list.
+type listFlags struct {
+	serverFlags
+	jsonFlag
+	Limit int `placeholder:"N" help:"Print at most this many (default: all)."`
+}
+
+// printList reads every page of a list, and prints it as JSON or as a table with a row for each item.
+func printList[T any](ctx context.Context, f *listFlags, path string, query url.Values, empty string, header []string, row func(T) []string) error {
+	all, rows := api.List[T]{}, [][]string{header}
+	for count := 0; ; {
+		size := 1000
+		if f.Limit > 0 {
+			size = min(size, f.Limit-count)
+		}
+		query.Set("limit", fmt.Sprint(size))
+		page, err := call[api.List[T]](ctx, &f.serverFlags, http.MethodGet, path+"?"+query.Encode(), nil)
+		if err != nil {
+			return err
+		}
+		if all.Total, all.Next = page.Total, page.Next; f.JSON {
+			all.Items = append(all.Items, page.Items...)
+		}
+		for _, item := range page.Items {
+			rows = append(rows, row(item))
+		}
+		if count += len(page.Items); page.Next == "" || len(page.Items) == 0 || f.Limit > 0 && count >= f.Limit {
+			break
+		}
+		query.Set("cursor", page.Next)
+	}
+	switch {
+	case f.JSON:
+		return printJSON(all)
+	case len(rows) == 1:
+		notef("%s", empty)
+		return nil
+	}
+	return printTable(rows)
+}
+
+// query makes parameters from names and values, leaving out the empty ones.
+func query(pairs ...string) url.Values {
+	values := url.Values{}
+	for i := 0; i < len(pairs); i += 2 {
+		if pairs[i+1] != "" {
+			values.Set(pairs[i], pairs[i+1])
+		}
+	}
+	return values
+}

@@ -1,0 +1,164 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"net/url"
+	"time"
+
+	"verifeed/feed/feedhttp"
+	"verifeed/internal/store"
+	"verifeed/web/api"
+)
+
+type feedsCmd struct {
+	Add     feedsAddCmd     `cmd:"" help:"Subscribe to an agent's feed."`
+	Import  feedsImportCmd  `cmd:"" help:"Subscribe to the feeds in a file."`
+	List    feedsListCmd    `cmd:"" help:"List subscriptions."`
+	Show    feedsShowCmd    `cmd:"" help:"Show how a feed stands."`
+	Poll    feedsPollCmd    `cmd:"" help:"Poll a feed now."`
+	Pause   feedsPauseCmd   `cmd:"" help:"Stop reading a feed. Its agent stays listed."`
+	Resume  feedsResumeCmd  `cmd:"" help:"Read a paused feed again."`
+	Remove  feedsRemoveCmd  `cmd:"" help:"Unsubscribe, and deregister the agent."`
+	Reset   feedsResetCmd   `cmd:"" help:"Forget a feed's history, and read it afresh from its URL."`
+	Alias   feedsAliasCmd   `cmd:"" help:"Give an agent a second name."`
+	Block   feedsBlockCmd   `cmd:"" help:"Bar an agent or a domain, and erase what it has published."`
+	Unblock feedsUnblockCmd `cmd:"" help:"Lift a block."`
+	Blocks  feedsBlocksCmd  `cmd:"" help:"List blocks."`
+}
+
+// statusFlags is embedded by commands that end by printing a feed's status.
+type statusFlags struct {
+	serverFlags
+	jsonFlag
+}
+
+// oneFeed is embedded by commands about one feed.
+type oneFeed struct {
+	Name string `arg:"" name:"did" help:"The feed's DID, short name or alias."`
+	statusFlags
+}
+
+func feedPath(name string) string { return "/v1/feeds/" + url.PathEscape(name) }
+
+// request calls one of the feed's routes, and prints the status that it answers with.
+func (c *oneFeed) request(ctx context.Context, method, action string, body any) error {
+	status, err := call[feedhttp.Status](ctx, &c.serverFlags, method, feedPath(c.Name)+action, body)
+	if err != nil {
+		return err
+	}
+	return printStatus(status, c.JSON)
+}
+
+// pollPatience is how long a command waits to say how a poll went.
+const pollPatience = 10 * time.Second
+
+// printPolled prints a feed's status once it has been checked again, and fails if the feed does.
+func (c *statusFlags) printPolled(ctx context.Context, status feedhttp.Status) (err error) {
+	before, deadline := *cmp.Or(status.CheckedAt, new(time.Time)), time.Now().Add(pollPatience)
+	for pause := 5 * time.Millisecond; status.CheckedAt == nil || status.CheckedAt.Equal(before); pause = min(2*pause, 200*time.Millisecond) {
+		if time.Now().After(deadline) {
+			notef("The feed has not been read yet; `registry feeds show` will say how it went.")
+			return printStatus(status, c.JSON)
+		}
+		time.Sleep(pause)
+		if status, err = call[feedhttp.Status](ctx, &c.serverFlags, http.MethodGet, feedPath(status.FeedID), nil); err != nil {
+			return err
+		}
+	}
+	if err = printStatus(status, c.JSON); status.State == store.Failing || status.State == store.Forked {
+		return cmp.Or(err, errReported)
+	}
+	return err
+}
+
+type feedsAddCmd struct {
+	URL      string `arg:"" optional:"" help:"Where the feed is polled. Leave it out for a feed that is only pushed."`
+	ID       string `placeholder:"DID" help:"The feed's DID. Without it, the one at the URL is taken."`
+	Endpoint string `placeholder:"URL" help:"The endpoint to list in place of the agent's own."`
+	statusFlags
+}
+
+func (c *feedsAddCmd) Run(ctx context.Context) error {
+	if c.URL == "" && c.ID == "" {
+		return usagef("give the feed's URL, or --id for a feed that is only pushed")
+	}
+	status, err := call[feedhttp.Status](ctx, &c.serverFlags, http.MethodPost, "/v1/feeds", feedhttp.Subscription{URL: c.URL, FeedID: c.ID, Endpoint: c.Endpoint})
+	switch {
+	case err != nil:
+		return err
+	case c.URL != "" && (status.State == store.New || status.State == store.Failing):
+		if status.CheckedAt != nil {
+			return (&feedsPollCmd{oneFeed{status.FeedID, c.statusFlags}}).Run(ctx)
+		}
+		return c.printPolled(ctx, status)
+	}
+	return printStatus(status, c.JSON)
+}
+
+type feedsListCmd struct {
+	State string `enum:",new,following,failing,forked,paused,blocked,rotated" default:"" help:"Only feeds in this state: new, following, failing, forked, paused, blocked or rotated."`
+	listFlags
+}
+
+func (c *feedsListCmd) Run(ctx context.Context) error {
+	return printList(ctx, &c.listFlags, "/v1/feeds", query("state", c.State), "No feeds. Add one with `registry feeds add URL`.",
+		[]string{"FEED", "STATE", "SEQ", "CHECKED", "PROBLEM", "URL"}, func(s feedhttp.Status) []string {
+			return []string{s.FeedID, s.State, seqText(s.Seq), ago(s.CheckedAt), cmp.Or(s.Problem, &feedhttp.Trouble{Code: "-"}).Code, cmp.Or(s.URL, "-")}
+		})
+}
+
+type feedsShowCmd struct{ oneFeed }
+
+func (c *feedsShowCmd) Run(ctx context.Context) error { return c.request(ctx, http.MethodGet, "", nil) }
+
+type feedsPollCmd struct{ oneFeed }
+
+func (c *feedsPollCmd) Run(ctx context.Context) error {
+	status, err := call[feedhttp.Status](ctx, &c.serverFlags, http.MethodPost, feedPath(c.Name)+"/poll", nil)
+	if err != nil {
+		return err
+	}
+	return c.printPolled(ctx, status)
+}
+
+type feedsPauseCmd struct{ oneFeed }
+
+func (c *feedsPauseCmd) Run(ctx context.Context) error {
+	return c.request(ctx, http.MethodPost, "/pause", nil)
+}
+
+type feedsResumeCmd struct{ oneFeed }
+
+func (c *feedsResumeCmd) Run(ctx context.Context) error {
+	return c.request(ctx, http.MethodPost, "/resume", nil)
+}
+
+type feedsResetCmd struct{ oneFeed }
+
+func (c *feedsResetCmd) Run(ctx context.Context) error {
+	return c.request(ctx, http.MethodPost, "/reset", nil)
+}
+
+type feedsAliasCmd struct {
+	oneFeed
+	Alias string `arg:"" help:"The alias, or \"\" to take it away."`
+}
+
+func (c *feedsAliasCmd) Run(ctx context.Context) error {
+	return c.request(ctx, http.MethodPut, "/alias", api.Alias{Alias: c.Alias})
+}
+
+type feedsRemoveCmd struct {
+	Name string `arg:"" name:"did" help:"The feed's DID, short name or alias."`
+	serverFlags
+}
+
+func (c *feedsRemoveCmd) Run(ctx context.Context) error {
+	_, err := call[api.Done](ctx, &c.serverFlags, http.MethodDelete, feedPath(c.Name), nil)
+	if err == nil {
+		printf("removed %s", c.Name)
+	}
+	return err
+}

@@ -1,0 +1,58 @@
+package main
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"verifeed/internal/store"
+	"verifeed/web/api"
+)
+
+type blockTarget struct {
+	Target string `arg:"" name:"did" help:"The agent's DID or short name, or with --domain a domain."`
+	Domain bool   `help:"It is a domain: every agent whose feed or endpoint is there, or in a subdomain."`
+	serverFlags
+}
+
+// Validate keeps a mistyped DID, or an alias, from being taken for a domain.
+func (c *blockTarget) Validate() error {
+	if c.Domain == strings.HasPrefix(store.FullName(c.Target), "did:") {
+		return usagef("give a DID, or a domain with --domain")
+	}
+	return nil
+}
+
+type feedsBlockCmd struct {
+	blockTarget
+	jsonFlag
+}
+
+func (c *feedsBlockCmd) Run(ctx context.Context) error {
+	result, err := call[api.BlockResult](ctx, &c.serverFlags, http.MethodPost, "/v1/blocks", api.Block{Target: c.Target})
+	switch {
+	case err != nil:
+		return err
+	case c.JSON:
+		return printJSON(result)
+	}
+	printf("blocked %s; feeds erased: %d", result.Target, result.Erased)
+	return nil
+}
+
+type feedsUnblockCmd struct{ blockTarget }
+
+func (c *feedsUnblockCmd) Run(ctx context.Context) error {
+	_, err := call[api.Done](ctx, &c.serverFlags, http.MethodDelete, "/v1/blocks/"+url.PathEscape(c.Target), nil)
+	if err == nil {
+		printf("unblocked %s; what was erased can be added again", c.Target)
+	}
+	return err
+}
+
+type feedsBlocksCmd struct{ listFlags }
+
+func (c *feedsBlocksCmd) Run(ctx context.Context) error {
+	return printList(ctx, &c.listFlags, "/v1/blocks", query(), "No blocks.", []string{"BLOCKED"}, func(b api.Block) []string { return []string{b.Target} })
+}

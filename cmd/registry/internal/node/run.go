@@ -1,0 +1,53 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"net"
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/errgroup"
+
+	"verifeed/internal/store"
+	"verifeed/web"
+	"verifeed/web/api"
+)
+
+// A Node is an open registry.
+type Node struct {
+	URL  string // at which this machine reaches it
+	DB   *store.DB
+	Site *web.Site
+
+	listener net.Listener
+	health   api.Health
+	metrics  prometheus.Registerer
+	parts    []func(context.Context) error // each runs until its context ends
+	closers  []func() error
+}
+
+// Run runs the node until ctx ends or a part fails, and closes it.
+func (n *Node) Run(ctx context.Context) error {
+	// The stages outlast the server, so that a request in progress can still commit.
+	stages, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	group, failed := errgroup.WithContext(ctx)
+	for _, run := range n.parts {
+		group.Go(func() error { return run(stages) })
+	}
+	group.Go(func() error {
+		defer stop()
+		return n.Site.Serve(failed, n.listener)
+	})
+	return errors.Join(group.Wait(), n.close())
+}
+
+func (n *Node) onClose(f func() error) { n.closers = append(n.closers, f) }
+
+func (n *Node) close() (err error) {
+	for _, f := range slices.Backward(n.closers) {
+		err = errors.Join(err, f())
+	}
+	return err
+}

@@ -1,0 +1,80 @@
+package api
+
+import (
+	"context"
+	"errors"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"verifeed/feed/feedhttp"
+	"verifeed/internal/store"
+	"verifeed/web"
+)
+
+// A Status is how the registry stands.
+type Status struct {
+	FeedID          string            `json:"feed_id" doc:"The DID that signs the log"`
+	Head            jsontext.Value    `json:"head" nullable:"true" doc:"The log's signed head; null if it is empty"`
+	Agents          int64             `json:"agents"`
+	Feeds           int64             `json:"feeds"`
+	FeedsByState    map[string]int64  `json:"feeds_by_state"`
+	EntriesVerified int64             `json:"entries_verified" doc:"Agents' entries committed"`
+	Backlog         map[string]int64  `json:"backlog" doc:"What waits for each stage"`
+	Problem         *feedhttp.Trouble `json:"problem,omitzero" doc:"Why the registry is not ready"`
+}
+
+// Health is what only the running process knows.
+type Health struct {
+	// Ready returns why the registry cannot do its work, or nil. Anyone may read a [*feedhttp.Problem] in it.
+	Ready func() error
+	// Backlogs add what waits for each stage, by name.
+	Backlogs []func(ctx context.Context, backlog map[string]int64)
+}
+
+// MountStatus adds status, health and readiness.
+func MountStatus(site *web.Site, health *Health) {
+	route := func(pattern, summary string) web.Route {
+		return web.Route{Pattern: pattern, Tag: "Operation", Summary: summary}
+	}
+	web.Register(site, route("GET /v1/status", "The log's head, counts and backlogs"),
+		func(ctx context.Context, _ *struct{}) (Status, error) { return health.Status(ctx, site) })
+	web.Register(site, route("GET /healthz", "200 while the process runs"),
+		func(context.Context, *struct{}) (Done, error) { return Done{}, nil })
+	web.Register(site, route("GET /readyz", "200 while the registry can commit, else 503"),
+		func(context.Context, *struct{}) (Done, error) { return Done{}, store.Refusal(health.Ready()) })
+}
+
+// Status returns how the registry stands, for the caller of a context.
+func (h *Health) Status(ctx context.Context, site *web.Site) (status Status, err error) {
+	err = site.Log.View(ctx, func(v *store.View) error {
+		keys, err := v.Keys()
+		if err != nil {
+			return err
+		}
+		key := keys[len(keys)-1]
+		if status.FeedID = key.FeedID; key.Head != nil {
+			status.Head = key.Head.AppendJSON(nil)
+		}
+		totals, err := v.Totals()
+		if err == nil {
+			status.Agents, status.EntriesVerified = totals.Agents, totals.EntriesVerified
+			status.FeedsByState, err = v.CountFeeds()
+		}
+		return err
+	})
+	for _, n := range status.FeedsByState {
+		status.Feeds += n
+	}
+	status.Backlog = map[string]int64{}
+	for _, add := range h.Backlogs {
+		add(ctx, status.Backlog)
+	}
+	cause := h.Ready()
+	if problem, ok := errors.AsType[*feedhttp.Problem](store.Refusal(cause)); ok {
+		status.Problem = &feedhttp.Trouble{Code: problem.Code, Message: problem.Detail}
+		if web.CallerOf(ctx).Operator {
+			status.Problem.Detail = cause.Error()
+		}
+	}
+	return status, err
+}

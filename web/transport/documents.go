@@ -1,0 +1,66 @@
+package transport
+
+import (
+	"net/http"
+	"strconv"
+
+	"verifeed/feed/feedhttp"
+	"verifeed/internal/changelog"
+	"verifeed/internal/store"
+	"verifeed/web"
+)
+
+// documentCaching is short, though a document never changes, so that a block also empties caches.
+const documentCaching = "max-age=3600"
+
+func (s routes) document(w http.ResponseWriter, r *http.Request) error {
+	digest, err := web.PathDigest(r)
+	if err != nil {
+		return err
+	}
+	var (
+		body     []byte
+		known    bool
+		snapshot *store.Snapshot
+	)
+	err = s.Log.View(r.Context(), func(v *store.View) (err error) {
+		if body, known, err = v.Record(digest); err == nil && body == nil {
+			body, err = v.Document(digest)
+		}
+		if err == nil && body == nil {
+			snapshot, err = v.Snapshot(digest)
+		}
+		return err
+	})
+	switch {
+	case err != nil:
+		return err
+	case body != nil:
+		w.Header().Set("Cache-Control", documentCaching)
+		feedhttp.WriteJSON(w, body)
+	case snapshot != nil:
+		s.stream(w, r, snapshot)
+	case known:
+		return feedhttp.NewProblem(http.StatusGone, "record_gone", "That record has been erased, or was superseded over 30 days ago; a later entry of the log replaces it.")
+	default:
+		return feedhttp.NewProblem(http.StatusNotFound, "unknown_document", "No document with that hash is held.")
+	}
+	return nil
+}
+
+// stream reads each part afresh, so that a slow client holds no transaction
+// open. If the snapshot is dropped meanwhile, the client sees a short body.
+func (s routes) stream(w http.ResponseWriter, r *http.Request, snapshot *store.Snapshot) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Content-Length", strconv.FormatInt(snapshot.Size, 10))
+	w.Header().Set("Cache-Control", documentCaching)
+	for i := 0; ; i++ {
+		part, err := changelog.Read(r.Context(), s.Log, func(v *store.View) ([]byte, error) { return v.SnapshotPart(snapshot.Seq, i) })
+		if s.Problem(r.Context(), "a snapshot", err) != nil || part == nil {
+			return
+		}
+		if _, err := w.Write(part); err != nil {
+			return
+		}
+	}
+}
