@@ -19,7 +19,7 @@ type statusCmd struct {
 }
 
 func (c *statusCmd) Run(ctx context.Context) error {
-	status, err := call[api.Status](ctx, &c.serverFlags, http.MethodGet, "/v1/status", nil)
+	status, err := call[api.Summary](ctx, &c.serverFlags, http.MethodGet, "/v1/status", nil)
 	if err != nil {
 		return err
 	}

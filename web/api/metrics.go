@@ -55,7 +55,7 @@ func (c statusCollector) Collect(metrics chan<- prometheus.Metric) {
 	gauge(readyMetric, truth[unready == nil])
 	gauge(refusedMetric, truth[errors.Is(unready, store.ErrHalted)])
 	metrics <- prometheus.MustNewConstMetric(logMetric, prometheus.CounterValue, float64(c.site.Log.Seq()+1))
-	status, err := c.health.Status(context.Background(), c.site)
+	status, err := c.health.Summary(context.Background(), c.site)
 	if err != nil {
 		metrics <- prometheus.NewInvalidMetric(agentsMetric, err)
 		return

@@ -11,8 +11,8 @@ import (
 	"verifeed/web"
 )
 
-// A Status is how the registry stands.
-type Status struct {
+// A Summary is how the registry stands.
+type Summary struct {
 	FeedID          string            `json:"feed_id" doc:"The DID that signs the log"`
 	Head            jsontext.Value    `json:"head" nullable:"true" doc:"The log's signed head; null if it is empty"`
 	Agents          int64             `json:"agents"`
@@ -37,15 +37,15 @@ func MountStatus(site *web.Site, health *Health) {
 		return web.Route{Pattern: pattern, Tag: "Operation", Summary: summary}
 	}
 	web.Register(site, route("GET /v1/status", "The log's head, counts and backlogs"),
-		func(ctx context.Context, _ *struct{}) (Status, error) { return health.Status(ctx, site) })
+		func(ctx context.Context, _ *struct{}) (Summary, error) { return health.Summary(ctx, site) })
 	web.Register(site, route("GET /healthz", "200 while the process runs"),
 		func(context.Context, *struct{}) (Done, error) { return Done{}, nil })
 	web.Register(site, route("GET /readyz", "200 while the registry can commit, else 503"),
 		func(context.Context, *struct{}) (Done, error) { return Done{}, store.Refusal(health.Ready()) })
 }
 
-// Status returns how the registry stands, for the caller of a context.
-func (h *Health) Status(ctx context.Context, site *web.Site) (status Status, err error) {
+// Summary returns how the registry stands, for the caller of a context.
+func (h *Health) Summary(ctx context.Context, site *web.Site) (status Summary, err error) {
 	err = site.Log.View(ctx, func(v *store.View) error {
 		keys, err := v.Keys()
 		if err != nil {
