@@ -49,12 +49,7 @@ func (s feedRoutes) mountOperation() {
 			result.Target, result.Erased, err = s.Block(in.Body.Target)
 			return result, err
 		})
-	web.Register(s.Site, route("GET /v1/blocks", "List blocks"), func(context.Context, *struct{}) (page List[Block], _ error) {
-		for _, target := range s.Blocked() {
-			page.Items, page.Total = append(page.Items, Block{target}), page.Total+1
-		}
-		return page, nil
-	})
+	web.Register(s.Site, route("GET /v1/blocks", "List blocks"), s.blocks)
 	web.Register(s.Site, route("DELETE /v1/blocks/{name}", "Lift the block of a DID or a domain"),
 		func(_ context.Context, in *Named) (Done, error) { return Done{}, s.Unblock(in.Name) })
 	web.Register(s.Site, route("POST /v1/rotate-key", "Continue the log under a new key"), func(context.Context, *struct{}) (Rotation, error) {
@@ -62,6 +57,19 @@ func (s feedRoutes) mountOperation() {
 		return Rotation{id}, store.Refusal(err)
 	})
 	web.Register(s.Site, web.Route{Pattern: "GET /v1/evidence", Tag: "Feeds", Summary: "List proven forks"}, s.evidence)
+}
+
+func (s feedRoutes) blocks(_ context.Context, q *Paging) (page List[Block], _ error) {
+	targets := s.Blocked()
+	page.Total = int64(len(targets))
+	for _, target := range targets {
+		if len(page.Items) == q.Limit {
+			page.Next = page.Items[q.Limit-1].Target
+		} else if target > q.Cursor {
+			page.Items = append(page.Items, Block{target})
+		}
+	}
+	return page, nil
 }
 
 func (s feedRoutes) evidence(ctx context.Context, q *evidenceQuery) (page List[Evidence], err error) {
