@@ -151,7 +151,11 @@ func PathDigest(r *http.Request) (string, error) {
 	return digest, nil
 }
 
+// admitted checks a route's access. It also lets any route's {name} be a URN.
 func (s *Site) admitted(w http.ResponseWriter, r *http.Request, route Route) bool {
+	if name := r.PathValue("name"); name != "" {
+		r.SetPathValue("name", s.Directory.LocalName(name))
+	}
 	err := s.Admit(CallerOf(r.Context()), route.Access)
 	if err != nil {
 		feedhttp.WriteError(w, err)

@@ -12,11 +12,13 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"verifeed/internal/changelog"
+	"verifeed/internal/directory"
 )
 
 // A Config is a site's settings.
 type Config struct {
 	Log            *changelog.Log
+	Directory      *directory.Directory
 	PublicURL      string // with no slash at the end
 	Token          string // the operator's; with "" nobody is the operator
 	Open           bool   // strangers may add feeds and webhooks

@@ -10,38 +10,52 @@ import (
 
 	"verifeed/internal/directory"
 	"verifeed/profiles/capability"
-	"verifeed/profiles/registry"
 )
 
 type agentsCmd struct {
-	List  agentsListCmd  `cmd:"" help:"List agents."`
-	Show  agentsShowCmd  `cmd:"" help:"Show one agent and its capabilities."`
-	Prove agentsProveCmd `cmd:"" help:"Check, on this machine, that a listing is what the agent signed."`
+	List   agentsListCmd   `cmd:"" help:"List agents."`
+	Search agentsSearchCmd `cmd:"" help:"Find agents by what they can do, the best first."`
+	Show   agentsShowCmd   `cmd:"" help:"Show one agent and its capabilities."`
+	Prove  agentsProveCmd  `cmd:"" help:"Check, on this machine, that a listing is what the agent signed."`
+}
+
+// agentFilters is embedded by the commands that list agents.
+type agentFilters struct {
+	Capability string `placeholder:"NAME" help:"Only agents with this capability."`
+	Interface  string `help:"Only agents with a capability that has this interface."`
+	Tag        string `help:"Only agents with a capability that has this tag."`
+}
+
+func (f agentFilters) print(ctx context.Context, flags *listFlags, text, empty string) error {
+	if f != (agentFilters{}) {
+		empty = "No agent passes these filters."
+	}
+	return printList(ctx, flags, "/v1/agents", query("q", text, "capability", f.Capability, "interface", f.Interface, "tag", f.Tag), empty,
+		[]string{"AGENT", "NAME", "CAPABILITIES", "ENDPOINT"}, func(item directory.Item) []string {
+			record := item.Facts()
+			return []string{item.AgentID, brief(record.Label, 30), brief(strings.Join(item.Match.First(record), ", "), 50), cmp.Or(item.Endpoint, "-")}
+		})
 }
 
 type agentsListCmd struct {
-	Capability string `placeholder:"NAME" help:"Only agents with this capability."`
-	Interface  string `help:"Only agents with a capability that has this interface."`
+	agentFilters
 	listFlags
 }
 
 func (c *agentsListCmd) Run(ctx context.Context) error {
-	return printList(ctx, &c.listFlags, "/v1/agents", query("capability", c.Capability, "interface", c.Interface),
-		"No agents are listed. Subscribe to one with `registry feeds add URL`.",
-		[]string{"AGENT", "NAME", "CAPABILITIES", "ENDPOINT"}, func(item directory.Item) []string {
-			record := recordOf(item)
-			var names []string
-			for _, skill := range record.Skills {
-				names = append(names, skill.ID)
-			}
-			return []string{item.AgentID, brief(record.Label, 30), brief(strings.Join(names, ", "), 50), cmp.Or(item.Endpoint, "-")}
-		})
+	return c.print(ctx, &c.listFlags, "", "No agents are listed. Subscribe to one with `registry feeds add URL`.")
 }
 
-// recordOf returns an item's record, or an empty one where a mirror lacks it.
-func recordOf(item directory.Item) *registry.Record {
-	record, _ := registry.ParseRecord(item.Record)
-	return cmp.Or(record, new(registry.Record))
+type agentsSearchCmd struct {
+	Text []string `arg:"" help:"What you need, in your own words; or a DID, short name, alias, URN or endpoint."`
+	agentFilters
+	serverFlags
+	jsonFlag
+	Limit int `default:"10" placeholder:"N" help:"Print at most this many; 0 is all (default: 10)."`
+}
+
+func (c *agentsSearchCmd) Run(ctx context.Context) error {
+	return c.print(ctx, &listFlags{c.serverFlags, c.jsonFlag, c.Limit}, strings.Join(c.Text, " "), "No agent matches. Try other words.")
 }
 
 // brief cuts text to fit a column.
@@ -53,7 +67,7 @@ func brief(text string, width int) string {
 }
 
 type agentsShowCmd struct {
-	Name string `arg:"" name:"did" help:"The agent's DID, short name or alias."`
+	Name string `arg:"" name:"did" help:"The agent's DID, short name, alias or URN."`
 	serverFlags
 	jsonFlag
 }
@@ -66,7 +80,7 @@ func (c *agentsShowCmd) Run(ctx context.Context) error {
 	case c.JSON:
 		return printJSON(item)
 	}
-	record := recordOf(item)
+	record := item.Facts()
 	basis := record.Metadata.Basis
 	rows := [][]string{
 		{"agent", item.AgentID},

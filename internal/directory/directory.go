@@ -3,14 +3,53 @@
 package directory
 
 import (
+	"cmp"
+	"context"
 	"net/http"
+	"net/url"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"verifeed/feed"
 	"verifeed/feed/feedhttp"
+	"verifeed/internal/changelog"
+	"verifeed/internal/search"
 	"verifeed/internal/store"
+	"verifeed/profiles/registry"
 )
+
+// A Directory is the agents that a log lists.
+type Directory struct {
+	// Host is the domain in the agents' URNs.
+	Host string
+
+	log   *changelog.Log
+	index *search.Index
+}
+
+// New returns the directory of a log that is served at a public URL.
+func New(log *changelog.Log, index *search.Index, publicURL string) *Directory {
+	d := &Directory{log: log, index: index}
+	if parsed, err := url.Parse(publicURL); err == nil {
+		d.Host = strings.ToLower(parsed.Hostname())
+	}
+	return d
+}
+
+// URN returns an agent's name in NANDA's catalogs.
+func (d *Directory) URN(agentID string) string {
+	return "urn:air:" + d.Host + ":agent:" + feed.ShortName(agentID)
+}
+
+// LocalName returns the name in one of our URNs, and any other text as it is.
+func (d *Directory) LocalName(name string) string {
+	if prefix := d.URN(""); len(name) > len(prefix) && strings.EqualFold(name[:len(prefix)], prefix) {
+		return name[len(prefix):]
+	}
+	return name
+}
 
 // An Item is a listed agent.
 type Item struct {
@@ -20,6 +59,18 @@ type Item struct {
 	Endpoint  string         `json:"endpoint"`
 	Record    jsontext.Value `json:"record,omitzero" doc:"The agent's AgentFacts; a mirror that lacks it leaves it out"`
 	Feed      *FeedState     `json:"feed,omitzero" doc:"How the agent's own feed stands; a mirror leaves it out"`
+	Match     *Match         `json:"match,omitzero" doc:"Why a search found the agent"`
+
+	facts *registry.Record // if the record has been read already
+}
+
+// Facts returns the item's record, or an empty one where a mirror lacks it.
+func (i Item) Facts() *registry.Record {
+	if i.facts != nil {
+		return i.facts
+	}
+	record, _ := registry.ParseRecord(i.Record)
+	return cmp.Or(record, new(registry.Record))
 }
 
 // A FeedState says how recently an agent's feed was verified. It never says that the agent is online.
@@ -28,9 +79,13 @@ type FeedState struct {
 	CheckedAt *time.Time `json:"checked_at"`
 }
 
-// Resolve returns the agent with a DID, short name or alias. One that is
+// Resolve returns the agent with a DID, short name, alias or URN. One that is
 // unknown is a 404 [*feedhttp.Problem], and one that is deregistered a 410.
-func Resolve(v *store.View, name string) (Item, error) {
+func (d *Directory) Resolve(ctx context.Context, name string) (Item, error) {
+	return changelog.Read(ctx, d.log, func(v *store.View) (Item, error) { return resolve(v, d.LocalName(name)) })
+}
+
+func resolve(v *store.View, name string) (Item, error) {
 	agent, err := v.AgentNamed(name)
 	switch {
 	case err != nil:
@@ -38,7 +93,7 @@ func Resolve(v *store.View, name string) (Item, error) {
 	case agent == nil:
 		return Item{}, feedhttp.NewProblem(http.StatusNotFound, "unknown_agent", "No agent %.80q has been listed here.", name)
 	case agent.Listed:
-		return newItem(v, agent)
+		return readItem(v, agent)
 	}
 	gone := feedhttp.NewProblem(http.StatusGone, "deregistered", "The agent was deregistered by entry %d, for the reason %.80q.", agent.Seq, agent.Reason)
 	gone.Reason = agent.Reason
@@ -53,32 +108,16 @@ func Resolve(v *store.View, name string) (Item, error) {
 	return Item{}, gone
 }
 
-// pageBytes ends a page of large records early.
-const pageBytes = 4 << 20
-
-// List returns up to limit agents after a row, in the order in which they first
-// registered, and the row to go on from, or 0 at the end.
-func List(v *store.View, filter store.Filter, after int64, limit int) (items []Item, next int64, err error) {
-	agents, err := v.Agents(filter, after, limit+1)
-	size := 0
-	for i := range agents {
-		if i == limit || size > pageBytes {
-			return items, agents[i-1].N, nil
-		}
-		item, err := newItem(v, &agents[i])
-		if err != nil {
-			return nil, 0, err
-		}
-		items, size = append(items, item), size+len(item.Record)
+func readItem(v *store.View, a *store.Agent) (Item, error) {
+	record, err := v.RecordAt(a.Seq)
+	if err != nil {
+		return Item{}, err
 	}
-	return items, 0, err
+	return newItem(v, a, record)
 }
 
-func newItem(v *store.View, a *store.Agent) (item Item, err error) {
-	item = Item{AgentID: a.ID, Seq: a.Seq, FactsHash: a.FactsHash, Endpoint: a.Endpoint}
-	if item.Record, err = v.RecordAt(a.Seq); err != nil {
-		return item, err
-	}
+func newItem(v *store.View, a *store.Agent, record []byte) (Item, error) {
+	item := Item{AgentID: a.ID, Seq: a.Seq, FactsHash: a.FactsHash, Endpoint: a.Endpoint, Record: record}
 	state, checkedAt, err := v.FeedState(a.ID)
 	if state != "" {
 		item.Feed = &FeedState{State: state}

@@ -25,29 +25,34 @@ type Hit struct {
 	Matched   []string // capabilities, best first; none if only the agent's own name or text matched
 }
 
-// Search returns the agents ranked from offset to offset+limit, less any that
-// no longer match, and how many are ranked in all. Call [Index.Await] first.
-func (x *Index) Search(v *store.View, q Query, offset, limit int) (hits []Hit, total int, err error) {
+// Search calls next with up to limit agents from a rank on, until it returns
+// false. It passes over any that no longer match. It returns how many are
+// ranked in all, and the rank to go on from, or 0. Call [Index.Await] first.
+func (x *Index) Search(v *store.View, q Query, from, limit int, next func(Hit) bool) (total, rest int, err error) {
 	var best []ranked
-	pl, err := x.ask(v, q, func(p *postings, pl *plan) { best, total = p.top(pl, offset+limit) })
+	pl, err := x.ask(v, q, func(p *postings, pl *plan) { best, total = p.top(pl, from+limit) })
 	if err != nil {
-		return nil, 0, err
+		return 0, 0, err
 	}
-	for _, r := range best[min(offset, len(best)):] {
-		hit, err := current(v, r.row)
+	rest = from
+	for more := true; more && rest < len(best); rest++ {
+		hit, err := current(v, best[rest].row)
 		if err != nil {
-			return nil, 0, err
+			return 0, 0, err
 		}
 		if hit.Record == nil {
 			continue
 		}
 		var found bool
-		if hit.Matched, found = pl.match(r.row, hit.Record); found {
-			hit.Relevance = pl.relevance(r.score)
-			hits = append(hits, hit)
+		if hit.Matched, found = pl.match(hit.Agent.N, hit.Record); found {
+			hit.Relevance = pl.relevance(best[rest].score)
+			more = next(hit)
 		}
 	}
-	return hits, total, nil
+	if rest >= total {
+		rest = 0
+	}
+	return total, rest, nil
 }
 
 // ask plans a query, and calls answer while the index stands still.

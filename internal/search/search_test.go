@@ -63,7 +63,7 @@ func (s *scene) settle() {
 
 func (s *scene) hits(q Query, offset, limit int) (hits []Hit, total int) {
 	must(0, s.Log.View(s.t.Context(), func(v *store.View) (err error) {
-		hits, total, err = s.Search(v, q, offset, limit)
+		total, _, err = s.Search(v, q, offset, limit, func(hit Hit) bool { hits = append(hits, hit); return true })
 		return err
 	}))
 	return hits, total

@@ -4,9 +4,7 @@ import (
 	"context"
 
 	"verifeed/feed"
-	"verifeed/internal/changelog"
 	"verifeed/internal/directory"
-	"verifeed/internal/store"
 	"verifeed/web"
 )
 
@@ -18,38 +16,22 @@ type Agents struct {
 
 type agentsQuery struct {
 	Paging
+	Q          string `query:"q" doc:"What you need, in your own words; or a DID, short name, alias, URN or endpoint. The best match comes first"`
+	Tag        string `query:"tag" doc:"Only agents with a capability that has this tag, in any case"`
 	Capability string `query:"capability" doc:"Only agents with a capability of exactly this name"`
 	Interface  string `query:"interface" doc:"Only agents with a capability that has exactly this interface"`
 }
 
 // MountAgents adds the directory's routes.
 func MountAgents(site *web.Site) {
-	web.Register(site, web.Route{Pattern: "GET /v1/agents", Tag: "Agents", Summary: "List agents"},
+	web.Register(site, web.Route{Pattern: "GET /v1/agents", Tag: "Agents", Summary: "List agents, or search for them"},
 		func(ctx context.Context, q *agentsQuery) (Agents, error) {
-			return changelog.Read(ctx, site.Log, q.list)
+			query := directory.Query{Text: q.Q, Capability: q.Capability, Interface: q.Interface, Tag: q.Tag}
+			page, err := site.Directory.Search(ctx, query, q.Cursor, q.Limit)
+			return Agents{List[directory.Item]{page.Items, page.Total, page.Next}, page.AsOf}, err
 		})
 	web.Register(site, web.Route{Pattern: "GET /v1/agents/{name}", Tag: "Agents", Summary: "One agent; 410 if it has been deregistered"},
 		func(ctx context.Context, in *Named) (directory.Item, error) {
-			return changelog.Read(ctx, site.Log, func(v *store.View) (directory.Item, error) { return directory.Resolve(v, in.Name) })
+			return site.Directory.Resolve(ctx, in.Name)
 		})
-}
-
-func (q *agentsQuery) list(v *store.View) (page Agents, err error) {
-	filter := store.Filter{Capability: q.Capability, Interface: q.Interface}
-	row, err := q.after()
-	if err != nil {
-		return page, err
-	}
-	if page.Items, row, err = directory.List(v, filter, row, q.Limit); err != nil {
-		return page, err
-	}
-	page.Next = cursorAfter(row)
-	if page.Total, err = v.CountAgents(filter); err != nil {
-		return page, err
-	}
-	keys, err := v.Keys()
-	if err == nil && keys[len(keys)-1].Head != nil {
-		page.AsOf = new(keys[len(keys)-1].Tip())
-	}
-	return page, err
 }

@@ -49,7 +49,7 @@ func cut[T any](rows []T, limit int, row func(*T) int64) ([]T, string) {
 
 // Named is the parameter of a route about one agent or its feed.
 type Named struct {
-	Name string `path:"name" doc:"A DID, short name or alias"`
+	Name string `path:"name" doc:"A DID, short name, alias or URN"`
 }
 
 // Done is the answer to a change that has nothing to report.

@@ -2,6 +2,7 @@ package node
 
 import (
 	"cmp"
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -11,7 +12,9 @@ import (
 	"strings"
 
 	"verifeed/internal/changelog"
+	"verifeed/internal/directory"
 	"verifeed/internal/durable"
+	"verifeed/internal/search"
 	"verifeed/web"
 	"verifeed/web/api"
 	"verifeed/web/transport"
@@ -52,8 +55,11 @@ func (n *Node) openSite(dataDir string, c HTTP, open bool, log *changelog.Log, e
 	}
 	// The token must not be sent to whoever has the port next.
 	n.onClose(func() error { _ = os.Remove(filepath.Join(dataDir, URLFile)); return nil })
+	publicURL, index := strings.TrimSuffix(cmp.Or(c.PublicURL, n.URL), "/"), search.New(n.DB, log, env.Logger)
+	n.parts = append(n.parts, index.Run)
+	n.health.Backlogs = append(n.health.Backlogs, func(_ context.Context, backlog map[string]int64) { backlog["search"] = index.Backlog() })
 	n.Site = web.NewSite(web.Config{
-		Log: log, PublicURL: strings.TrimSuffix(cmp.Or(c.PublicURL, n.URL), "/"), Token: token, Open: open,
+		Log: log, Directory: directory.New(log, index, publicURL), PublicURL: publicURL, Token: token, Open: open,
 		TrustedProxies: c.TrustedProxy, RateLimit: c.RateLimit, Version: env.Version, Logger: env.Logger,
 	})
 	transport.Mount(n.Site)
