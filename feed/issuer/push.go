@@ -112,7 +112,7 @@ func (r Registry) Status(ctx context.Context, feedID string) (*feedhttp.Status, 
 		return err
 	})
 	switch problem := refusal(err, http.StatusNotFound); {
-	case problem != nil && problem.Code != "":
+	case problem != nil && problem.Code != "" && problem.Code != "no_route":
 		return nil, nil
 	case problem != nil || err == nil && status.FeedID != feedID:
 		return nil, errors.New("no registry answers at this URL; give the registry's base URL, without /feed or /v1")
