@@ -38,6 +38,7 @@ func (c *agentsProveCmd) Run(ctx context.Context) error {
 	log := feedhttp.Follower{
 		Client: subscriberClient(), URL: feedhttp.Route(server.url, "/feed"),
 		FromCheckpoint: c.FromCheckpoint, Progress: backlog.show,
+		AdoptPruned: true, // under a successor's DID, the log begins at a checkpoint
 	}
 	proof, err := subscriber.Prover{Log: log, RegistryID: c.RegistryID, FeedURL: c.Feed, Strangers: strangers.HTTP}.Prove(ctx, c.DID)
 	backlog.finish()
