@@ -23,6 +23,7 @@ var blankSlot = append(bytes.Repeat([]byte(" "), slotSize-1), '\n')
 // The head's own signature is its checksum.
 type Mark struct {
 	path string
+	wrap durable.Wrapper
 	head *feed.Head
 	next int64 // the slot that does not hold head
 	lost error
@@ -35,7 +36,7 @@ func (d *Dir) ResetMark() error {
 
 // Mark reads the mark.
 func (d *Dir) Mark() *Mark {
-	m := &Mark{path: d.file(markFile)}
+	m := &Mark{path: d.file(markFile), wrap: d.WrapWrite}
 	data, err := os.ReadFile(m.path)
 	if err != nil || len(data) != 2*slotSize {
 		m.lost = fmt.Errorf("the mark %s is missing or cut short", m.path)
@@ -61,6 +62,14 @@ func (m *Mark) Head() (*feed.Head, error) { return m.head, m.lost }
 
 // Advance marks a head, and returns once that is on disk.
 func (m *Mark) Advance(head *feed.Head) error {
+	err := m.wrap.Do(durable.Mark, func() error { return m.write(head) })
+	if err == nil {
+		m.head, m.next = head, 1-m.next
+	}
+	return err
+}
+
+func (m *Mark) write(head *feed.Head) error {
 	// Opening it each time notices a state directory that has been taken away.
 	file, err := os.OpenFile(m.path, os.O_WRONLY, 0)
 	if err != nil {
@@ -69,11 +78,7 @@ func (m *Mark) Advance(head *feed.Head) error {
 	slot := bytes.Clone(blankSlot)
 	copy(slot, head.AppendJSON(nil))
 	_, err = file.WriteAt(slot, m.next*slotSize)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	m.head, m.next = head, 1-m.next
-	return nil
+	return errors.Join(err, file.Sync(), file.Close())
 }
 
 // Overrule marks a head of ours that the database contradicts, in both slots,

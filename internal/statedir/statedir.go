@@ -27,6 +27,8 @@ const (
 
 // A Dir is a locked state directory.
 type Dir struct {
+	WrapWrite durable.Wrapper // set before the mark is read
+
 	path string
 	lock *flock.Flock
 }
@@ -37,7 +39,7 @@ func Open(path string) (*Dir, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Dir{path, lock}
+	d := &Dir{path: path, lock: lock}
 	if err := d.checkVersion(); err != nil {
 		return nil, errors.Join(err, d.Close())
 	}

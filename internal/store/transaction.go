@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 
 	"github.com/mattn/go-sqlite3"
+
+	"verifeed/internal/durable"
 )
 
 var (
@@ -25,6 +27,8 @@ var (
 
 // A DB is an open database.
 type DB struct {
+	WrapWrite durable.Wrapper // set before the first write
+
 	pool    *sql.DB
 	conns   []*conn
 	readers chan *conn
@@ -79,7 +83,7 @@ func (db *DB) Update(write func(*Tx) error) error {
 		return err
 	}
 	tx := &Tx{View: View{db.writer}}
-	err := tx.run(write)
+	err := tx.run(write, db.WrapWrite)
 	if hasCode(err, sqlite3.ErrFull, sqlite3.ErrIoErr, sqlite3.ErrBusy, sqlite3.ErrReadonly, sqlite3.ErrNomem, sqlite3.ErrCantOpen) &&
 		!errors.Is(err, ErrUnknownOutcome) {
 		err = fmt.Errorf("%w: %w", ErrUnavailable, err)
@@ -96,7 +100,7 @@ func (db *DB) Update(write func(*Tx) error) error {
 	return err
 }
 
-func (tx *Tx) run(write func(*Tx) error) error {
+func (tx *Tx) run(write func(*Tx) error, wrap durable.Wrapper) error {
 	if err := tx.exec(`BEGIN IMMEDIATE`); err != nil {
 		return err
 	}
@@ -116,7 +120,7 @@ func (tx *Tx) run(write func(*Tx) error) error {
 		}
 	}
 	wrote := tx.wrote
-	err := tx.exec(`COMMIT`)
+	err := wrap.Do(durable.Commit, func() error { return tx.exec(`COMMIT`) })
 	tx.wrote = wrote
 	// A full disk stops the commit record itself. Other failures may follow it.
 	if committed = err == nil; !committed && !hasCode(err, sqlite3.ErrFull, sqlite3.ErrBusy) {

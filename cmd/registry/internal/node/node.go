@@ -13,6 +13,7 @@ import (
 	"verifeed/aggregator"
 	"verifeed/ingest"
 	"verifeed/internal/bus"
+	"verifeed/internal/durable"
 	"verifeed/internal/egress"
 	"verifeed/internal/statedir"
 	"verifeed/internal/store"
@@ -28,10 +29,11 @@ type Bus interface {
 
 // An Environment is what a registry takes from its process. Tests replace parts of it.
 type Environment struct {
-	Logger  *slog.Logger
-	Version string
-	Now     func() time.Time // time.Now if nil
-	WrapBus func(Bus) Bus    // if set, stands between the stages and the bus
+	Logger    *slog.Logger
+	Version   string
+	Now       func() time.Time // time.Now if nil
+	WrapBus   func(Bus) Bus    // if set, stands between the stages and the bus
+	WrapWrite durable.Wrapper  // if set, stands around each commit and each mark
 }
 
 // jobDeadline is how many fetch timeouts a job may take before it is issued again.
@@ -127,6 +129,7 @@ func (n *Node) openLog(dirs Dirs, env Environment) (*statedir.Dir, *publish.Publ
 		return nil, nil, err
 	}
 	n.onClose(n.DB.Close)
+	n.DB.WrapWrite, state.WrapWrite = env.WrapWrite, env.WrapWrite
 	publisher, err := publish.Open(n.DB, state, env.Now, env.Logger)
 	return state, publisher, err
 }

@@ -33,6 +33,8 @@ type Registry struct {
 	Env    node.Environment
 	// Operator has the token. A stranger is the zero feedhttp.Client.
 	Operator feedhttp.Client
+	// MayStopWith is an error with which the test lets the registry end.
+	MayStopWith error
 
 	t    testing.TB
 	stop func()
@@ -72,7 +74,7 @@ func (r *Registry) Restart() {
 		r.Operator.HTTP.CloseIdleConnections()
 		http.DefaultClient.CloseIdleConnections()
 		cancel()
-		if err := <-stopped; err != nil {
+		if err := <-stopped; err != nil && !errors.Is(err, r.MayStopWith) {
 			r.t.Errorf("the registry stopped with: %v", err)
 		}
 	})
