@@ -52,7 +52,7 @@ func (sh *shelf) body(digest string) []byte {
 	return body
 }
 
-// facts remembers the last document: a fold asks for each one's skills together.
+// facts remembers the last document, which a record may ask for twice.
 func (sh *shelf) facts(digest string) *capability.Facts {
 	if sh.last.digest != digest {
 		sh.last.digest, sh.last.facts = digest, nil

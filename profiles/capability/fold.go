@@ -169,13 +169,20 @@ func Restore(checkpoint feed.Position, snapshot []byte) State {
 // Describe gives each undescribed capability its skill, if facts has its
 // document: facts returns nil for a document that is not in hand.
 func (s *State) Describe(facts func(digest string) *Facts) {
+	undescribed := map[string][]string{} // by digest, so that each document is read once
 	for name, c := range s.Capabilities {
-		if _, full := feed.DigestHex(c.FactsHash); c.Skill != nil || !full {
+		if _, full := feed.DigestHex(c.FactsHash); c.Skill == nil && full {
+			undescribed[c.FactsHash] = append(undescribed[c.FactsHash], name)
+		}
+	}
+	for digest, names := range undescribed {
+		f := facts(digest)
+		if f == nil {
 			continue
 		}
-		if f := facts(c.FactsHash); f != nil {
-			skill := f.Skill(name)
-			c.Skill = &skill
+		for _, name := range names {
+			c := s.Capabilities[name]
+			c.Skill = new(f.Skill(name))
 			s.Capabilities[name] = c
 		}
 	}
