@@ -27,11 +27,16 @@ var lagging = feedhttp.Trouble{
 
 // conclude takes the end of a job, and says when the next is due.
 func (s *subscription) conclude(o *bus.Outcome, lags bool) error {
-	switch o.Documents {
-	case bus.Tried:
-		s.retryDocuments()
-	case bus.Unfinished:
+	switch {
+	case o.Documents == bus.Unfinished:
 		s.DocumentsDueAt = s.now
+	case o.Documents == bus.Untried:
+	case o.Kind == bus.Fetch:
+		s.retryDocuments()
+	case s.DocumentsDueAt.IsZero() || s.DocumentFailures > 0:
+		// A poll tries new documents, which owe nothing for the failures of old ones.
+		s.DocumentFailures = 0
+		s.retryDocuments()
 	}
 	if o.Kind == bus.Fetch {
 		return nil

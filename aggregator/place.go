@@ -196,6 +196,7 @@ func (s *subscription) restore(shelf *shelf) error {
 		_ = s.fold.Apply(&e) // its skips are already noted
 		return true
 	})
-	s.Restoring = false
+	// The snapshot names documents that nothing has asked for yet.
+	s.Restoring, s.DocumentsDueAt, s.DocumentFailures = false, s.now, 0
 	return errors.Join(err, damaged)
 }
