@@ -20,6 +20,7 @@ type commands struct {
 	Status    statusCmd    `cmd:"" help:"Show a registry's head, counts and backlog."`
 	Feeds     feedsCmd     `cmd:"" help:"Manage a registry's subscriptions."`
 	Agents    agentsCmd    `cmd:"" help:"Read a registry's directory."`
+	Webhooks  webhooksCmd  `cmd:"" help:"Have a registry POST its log to URLs."`
 	RotateKey rotateKeyCmd `cmd:"" help:"Continue a registry's log under a new key."`
 	Agent     agentCmd     `cmd:"" help:"Keep and publish an agent's own feed."`
 	Follow    followCmd    `cmd:"" help:"Verify a feed and print its entries as JSON Lines."`

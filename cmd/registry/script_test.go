@@ -16,7 +16,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-json-experiment/json"
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"verifeed/feed/feedhttp"
 )
 
 func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"registry": main}) }
@@ -47,8 +50,8 @@ func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"registry": m
 //	static NAME DIR
 //		Serve a directory, and set $NAME to its URL.
 //	receiver NAME FILE
-//		Append each request's body to FILE as a line, echo it in the answer, and
-//		set $NAME to the URL. While FILE.down exists, answer 503 instead.
+//		Serve a webhook that echoes a challenge and appends each page to FILE as a
+//		line, and set $NAME to the URL. While FILE.down exists, answer 503 instead.
 //	stage VERB NAME ...
 //		Publish a feed that does as it is told, honest or not: see scriptStage.
 var scriptCommands = map[string]func(*testscript.TestScript, bool, []string){
@@ -281,10 +284,14 @@ func scriptReceiver(ts *testscript.TestScript, args []string) {
 			w.WriteHeader(http.StatusServiceUnavailable)
 			return
 		}
+		var asked feedhttp.Challenge
+		if json.Unmarshal(body, &asked) == nil && asked.Type == feedhttp.ChallengeType {
+			fmt.Fprint(w, asked.Challenge)
+			return
+		}
 		writing.Lock()
 		defer writing.Unlock()
 		fmt.Fprintf(file, "%s\n", bytes.TrimSpace(body))
-		_, _ = w.Write(body) // the sender sees a failure
 	}))
 }
 

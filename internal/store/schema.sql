@@ -164,3 +164,18 @@ CREATE TABLE evidence (
   proof    BLOB NOT NULL
 ) STRICT;
 CREATE INDEX evidence_by_feed ON evidence (feed_id);
+
+-- The Webhook type explains the columns.
+CREATE TABLE webhooks (
+  n             INTEGER PRIMARY KEY AUTOINCREMENT,
+  id            TEXT NOT NULL UNIQUE,
+  url           TEXT NOT NULL UNIQUE,
+  owner         TEXT NOT NULL,
+  seq           INTEGER NOT NULL,
+  delivered_at  INTEGER NOT NULL,
+  failures      INTEGER NOT NULL,
+  failing_since INTEGER NOT NULL,
+  due_at        INTEGER NOT NULL,
+  disabled_at   INTEGER NOT NULL,
+  problem       BLOB
+) STRICT;

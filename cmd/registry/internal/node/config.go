@@ -55,6 +55,7 @@ type Config struct {
 	FeedsPerAddress int64            `default:"100" help:"Feeds that strangers at one address may add."`
 	FeedsPerDomain  int64            `default:"100" help:"Strangers' feeds in one registrable domain."`
 	Hub             map[string]int64 `placeholder:"DOMAIN=N" help:"A larger quota for one domain or address."`
+	WebhookQuotas
 }
 
 // Defaults returns the settings of a registry that is given no flag.

@@ -97,6 +97,9 @@ func Open(ctx context.Context, c Config, env Environment) (_ *Node, err error) {
 	if err := n.openSite(c.Data, c.HTTP, c.Open, publisher.Log, env); err != nil {
 		return nil, err
 	}
+	if err := n.openWebhooks(ctx, c, blocks, env); err != nil {
+		return nil, err
+	}
 	api.MountFeeds(n.Site, api.Controls{Writer: writer, Intake: intake, Poke: scheduler.Poke, RotateKey: publisher.RotateKey})
 	n.gauge("poll_overdue_seconds", "How long the most overdue poll has waited.", func() float64 { return scheduler.Overdue().Seconds() })
 	return n, nil

@@ -19,6 +19,8 @@ type Node struct {
 	URL  string // at which this machine reaches it
 	DB   *store.DB
 	Site *web.Site
+	// Webhooks is nil on a node that keeps none.
+	Webhooks api.Webhooks
 
 	listener net.Listener
 	health   api.Health
