@@ -25,18 +25,23 @@ type feedsImportCmd struct {
 	jsonFlag
 }
 
-// importsAtOnce bounds the feeds that are asked for their DID at one time.
-const importsAtOnce = 16
+const (
+	maxFeedList = 256 << 20
+	// importsAtOnce bounds the feeds that are asked for their DID at one time.
+	importsAtOnce = 16
+)
 
 func (c *feedsImportCmd) Run(ctx context.Context) error {
-	file, err := openText(c.File)
+	text, err := readText(c.File, maxFeedList)
 	if err != nil {
 		return err
 	}
-	defer file.Close()
-	rows, err := readFeedList(file)
+	rows, ignored, err := readFeedList(string(text))
 	if err != nil {
 		return fmt.Errorf("%s: %w; nothing was imported", c.File, err)
+	}
+	for _, name := range ignored {
+		notef("%s: the column %q is not url, feed_id or endpoint, and is ignored", c.File, name)
 	}
 	bar := newProgress(int64(len(rows)))
 	var named []feedhttp.Subscription
@@ -97,19 +102,20 @@ type feedRow struct {
 	line int
 }
 
-// readFeedList reads a whole list, so that a mistake on any line imports nothing.
-func readFeedList(file io.Reader) (rows []feedRow, err error) {
-	r := csv.NewReader(file)
+// readFeedList reads a whole list, so that a mistake on any line imports
+// nothing. It also returns the header's names that it does not know.
+func readFeedList(text string) (rows []feedRow, ignored []string, err error) {
+	r := csv.NewReader(strings.NewReader(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)))
 	r.Comment, r.FieldsPerRecord, r.TrimLeadingSpace = '#', -1, true
 	var header []string
 	for {
 		cells, err := r.Read()
 		if errors.Is(err, io.EOF) && len(rows) == 0 {
-			return nil, errors.New("it names no feed")
+			return nil, nil, errors.New("it names no feed")
 		} else if errors.Is(err, io.EOF) {
-			return rows, nil
+			return rows, ignored, nil
 		} else if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		words := strings.Fields(strings.Join(cells, " "))
 		if len(words) == 0 || strings.HasPrefix(words[0], "#") {
@@ -123,6 +129,7 @@ func readFeedList(file io.Reader) (rows []feedRow, err error) {
 		case rows == nil && slices.ContainsFunc(words, func(name string) bool { return row.column(name) != nil }):
 			if len(cells) > 1 {
 				header = cells
+				ignored = slices.DeleteFunc(slices.Clone(cells), func(name string) bool { return name == "" || row.column(name) != nil })
 			}
 			continue
 		default:
@@ -132,7 +139,7 @@ func readFeedList(file io.Reader) (rows []feedRow, err error) {
 			err = row.check()
 		}
 		if err != nil {
-			return nil, fmt.Errorf("line %d: %w", row.line, err)
+			return nil, nil, fmt.Errorf("line %d: %w", row.line, err)
 		}
 		rows = append(rows, row)
 	}
@@ -157,9 +164,7 @@ func (row *feedRow) fillColumns(header, cells []string) error {
 		case cell == "":
 		case i >= len(header):
 			return errors.New("it has more columns than the header; put a URL that holds a comma in double quotes")
-		case row.column(header[i]) == nil:
-			return fmt.Errorf("the column %.40q is not url, feed_id or endpoint; rename or delete it", header[i])
-		default:
+		case row.column(header[i]) != nil:
 			*row.column(header[i]) = cell
 		}
 	}
@@ -188,7 +193,7 @@ func (row *feedRow) check() error {
 		return fmt.Errorf("%.80q is not a feed's http or https URL; %s", row.URL, semicolons)
 	}
 	if _, err := feed.PublicKey(row.FeedID); err != nil && row.FeedID != "" {
-		return fmt.Errorf("%w; %s", err, semicolons)
+		return fmt.Errorf("%.80q is not a feed's DID, which is did:key:z6Mk and 44 more characters; %s", row.FeedID, semicolons)
 	}
 	if row.Endpoint != "" && !capability.IsEndpoint(row.Endpoint) {
 		return fmt.Errorf("the endpoint %.80q is not an http or https URL", row.Endpoint)

@@ -17,22 +17,21 @@ func TestFeedListsAsPeopleSaveThem(t *testing.T) {
 		"https://a.example/feed DID\nhttps://b.example/feed https://b.example/a2a",
 		"# ours\r\n\r\nDID\thttps://a.example/feed\r\n  https://b.example/feed, https://b.example/a2a \r\n,,\r\n",
 		"url did endpoint\nhttps://a.example/feed DID\nhttps://b.example/feed https://b.example/a2a\n",
-		"Endpoint,Feed ID,URL,\n,DID,\"https://a.example/feed\",\nhttps://b.example/a2a,,https://b.example/feed,\n",
+		"Endpoint,Feed ID,URL,Notes\r,DID,\"https://a.example/feed\",ours\rhttps://b.example/a2a,,https://b.example/feed,\n",
 	} {
-		rows, err := readFeedList(strings.NewReader(strings.ReplaceAll(text, "DID", listedDID)))
+		rows, _, err := readFeedList(strings.ReplaceAll(text, "DID", listedDID))
 		if !slices.EqualFunc(rows, want, func(row feedRow, want feedhttp.Subscription) bool { return row.Subscription == want }) {
 			t.Errorf("%q gave %+v, %v", text, rows, err)
 		}
 	}
 	for text, cause := range map[string]string{
-		"":                                     "names no feed",
-		"url;did\nhttps://a.example/feed;DID":  "semicolons",
-		"https://a.example/feed;DID":           "semicolons",
-		"url,notes\nhttps://a.example/feed,hi": `line 2: the column "notes"`,
-		"DID DID":                              "more than one feed",
-		"\n\nDIDx":                             "line 3",
+		"":                                    "names no feed",
+		"url;did\nhttps://a.example/feed;DID": "semicolons",
+		"https://a.example/feed;DID":          "semicolons",
+		"DID DID":                             "more than one feed",
+		"\n\nDIDx":                            "line 3",
 	} {
-		if _, err := readFeedList(strings.NewReader(strings.ReplaceAll(text, "DID", listedDID))); err == nil || !strings.Contains(err.Error(), cause) {
+		if _, _, err := readFeedList(strings.ReplaceAll(text, "DID", listedDID)); err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%q gave %v, want %q", text, err, cause)
 		}
 	}
@@ -42,9 +41,9 @@ func FuzzFeedList(f *testing.F) {
 	f.Add("URL,did\n\"https://a.example/\"," + listedDID)
 	f.Add("# c\nhttp://a/ " + listedDID + " http://b/")
 	f.Fuzz(func(t *testing.T, text string) {
-		rows, _ := readFeedList(strings.NewReader(text))
+		rows, _, _ := readFeedList(text)
 		for _, row := range rows {
-			if row.URL+row.FeedID == "" || row.line < 1 || row.line > strings.Count(text, "\n")+1 {
+			if row.URL+row.FeedID == "" || row.line < 1 || row.line > len(text) {
 				t.Errorf("got %+v", row)
 			}
 		}
