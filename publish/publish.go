@@ -164,10 +164,8 @@ func (p *Publisher) RotateKey() (feedID string, err error) {
 }
 
 const (
-	// keepSuperseded is how long a record is served after a later one replaces it.
-	keepSuperseded = 30 * 24 * time.Hour
-	expireEvery    = time.Hour
-	expireAtOnce   = 1000
+	expireEvery  = time.Hour
+	expireAtOnce = 1000
 )
 
 // Run expires superseded records, and after a failed write tries until writing
@@ -186,7 +184,7 @@ func (p *Publisher) Run(ctx context.Context) error {
 			err = p.commit(func(a *appender) error { return a.tx.Touch() })
 		case err == nil && now.After(expireAt):
 			err = p.commit(func(a *appender) error {
-				more, err := a.tx.ExpireRecords(now.Add(-keepSuperseded), expireAtOnce)
+				more, err := a.tx.ExpireRecords(now.Add(-store.KeepSuperseded), expireAtOnce)
 				if !more {
 					expireAt = now.Add(expireEvery)
 				}

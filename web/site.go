@@ -37,6 +37,8 @@ type Site struct {
 	API huma.API
 	// Closing is closed when the server begins to shut down.
 	Closing chan struct{}
+	// Stamp, if set, adds to the header of every answer.
+	Stamp func(http.Header)
 
 	strangers *Limiter
 }
@@ -55,6 +57,9 @@ func (s *Site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	header.Set("X-Content-Type-Options", "nosniff")
 	// No answer to another origin depends on a cookie, so any page may read them.
 	header.Set("Access-Control-Allow-Origin", "*")
+	if s.Stamp != nil {
+		s.Stamp(header)
+	}
 	if r.Method == http.MethodOptions {
 		header.Set("Access-Control-Allow-Methods", "GET, POST")
 		header.Set("Access-Control-Allow-Headers", "Content-Type, Last-Event-ID, Mcp-Protocol-Version")

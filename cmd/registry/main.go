@@ -17,6 +17,7 @@ import (
 // a file of its own; Run may ask for a context.Context, which ends on a signal.
 type commands struct {
 	Serve     serveCmd     `cmd:"" help:"Run a registry."`
+	Mirror    mirrorCmd    `cmd:"" help:"Run a verifying read replica of a registry."`
 	Status    statusCmd    `cmd:"" help:"Show a registry's head, counts and backlog."`
 	Feeds     feedsCmd     `cmd:"" help:"Manage a registry's subscriptions."`
 	Agents    agentsCmd    `cmd:"" help:"Read a registry's directory."`

@@ -35,6 +35,9 @@ func (c *statusCmd) Run(ctx context.Context) error {
 		{"entries verified", fmt.Sprint(status.EntriesVerified)},
 		{"backlog", cmp.Or(counts(status.Backlog), "none")},
 	}
+	if status.Mirror != nil {
+		rows = append(rows, []string{"mirror", status.Mirror.String()})
+	}
 	if status.Problem != nil {
 		rows = append(rows, []string{"problem", status.Problem.Message}, []string{"cause", status.Problem.Detail})
 	}

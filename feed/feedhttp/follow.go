@@ -53,7 +53,7 @@ func (p Place) Of(feedID string) bool {
 
 // A Run is verified entries of one key that directly follow those of the run before.
 type Run struct {
-	// Entries is empty only in a first run that found nothing new.
+	// Entries is empty only in a first run that found nothing new, or with [Follower.Heartbeat].
 	Entries []feed.Entry
 	// Head is the signed head that came with them, or nil if the feed is empty.
 	Head *feed.Head
@@ -77,6 +77,9 @@ type Follower struct {
 	AdoptPruned bool
 	// Interval is the least time between pulls that find nothing new.
 	Interval time.Duration
+	// Heartbeat also hands on the pulls that find nothing new, as empty runs,
+	// and asks a server to hold a pull for no longer than Interval.
+	Heartbeat bool
 	// Patience is how long a server may show an older head than one seen
 	// before, as a lagging replica does, until that fails as a rewind.
 	Patience time.Duration
@@ -145,7 +148,7 @@ func (w *walk) run(ctx context.Context, runs chan<- Run) error {
 			if failures > 1 {
 				w.notef("the feed answers properly again")
 			}
-			if len(run.Entries) > 0 || !w.answered {
+			if len(run.Entries) > 0 || !w.answered || w.Heartbeat {
 				runs <- run
 			}
 			failures, w.answered = 0, true

@@ -37,7 +37,9 @@ type ticket struct {
 func (w *walk) pull(ctx context.Context) (page *feed.Page, validator string, err error) {
 	q := Query{Since: w.place.At.Since()}
 	if !w.Once && w.answered && w.place.Complete() {
-		q.Wait = longPoll
+		if q.Wait = longPoll; w.Heartbeat {
+			q.Wait = min(w.Interval, longPoll)
+		}
 	}
 	// A validator that is wrong for good would hide all news.
 	if w.quiet%10 != 0 {

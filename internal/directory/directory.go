@@ -54,7 +54,7 @@ func (d *Directory) LocalName(name string) string {
 // An Item is a listed agent.
 type Item struct {
 	AgentID   string         `json:"agent_id"`
-	Seq       int64          `json:"seq" doc:"The last entry of the log about this agent"`
+	Seq       int64          `json:"seq" doc:"The last entry of the log about this agent; -1 on a mirror that began at a later checkpoint"`
 	FactsHash string         `json:"facts_hash" doc:"The digest of the record, to which that entry commits"`
 	Endpoint  string         `json:"endpoint"`
 	Record    jsontext.Value `json:"record,omitzero" doc:"The agent's AgentFacts; a mirror that lacks it leaves it out"`
@@ -117,7 +117,7 @@ func readItem(v *store.View, a *store.Agent) (Item, error) {
 }
 
 func newItem(v *store.View, a *store.Agent, record []byte) (Item, error) {
-	item := Item{AgentID: a.ID, Seq: a.Seq, FactsHash: a.FactsHash, Endpoint: a.Endpoint, Record: record}
+	item := Item{AgentID: a.ID, Seq: max(a.Seq, -1), FactsHash: a.FactsHash, Endpoint: a.Endpoint, Record: record}
 	state, checkedAt, err := v.FeedState(a.ID)
 	if state != "" {
 		item.Feed = &FeedState{State: state}

@@ -45,7 +45,9 @@ func Exists(dir string) (bool, error) {
 
 // Create makes the database of a new log. A crash leaves it whole or absent.
 // The caller holds the [Lock].
-func Create(dir, feedID string) error {
+func Create(dir, feedID string) error { return create(dir, feedID, "") }
+
+func create(dir, feedID, rows string) error {
 	path := filepath.Join(dir, FileName)
 	draft := path + ".new"
 	// SQLite gives its journals the database's permissions.
@@ -57,17 +59,17 @@ func Create(dir, feedID string) error {
 		return err
 	}
 	_, err = db.Exec(fmt.Sprintf(`PRAGMA page_size = 8192; BEGIN; PRAGMA user_version = %d; %s
-		INSERT INTO keys (first_seq, feed_id) VALUES (0, ?); COMMIT`, version, schema), feedID)
+		INSERT INTO keys (first_seq, feed_id) VALUES (0, ?); COMMIT`, version, schema+rows), feedID)
 	if err := errors.Join(err, db.Close()); err != nil {
 		return fmt.Errorf("creating %s: %w", path, err)
 	}
 	return durable.Rename(draft, path)
 }
 
-// Open opens a data directory's database. The caller holds the [Lock].
-func Open(dir string) (*DB, error) { return open(dir, true) }
+// Open opens a registry's database, and refuses a mirror's. The caller holds the [Lock].
+func Open(dir string) (*DB, error) { return openAs(dir, false) }
 
-// OpenReadOnly opens a database for reading, beside a running registry or not.
+// OpenReadOnly opens a registry's or a mirror's database for reading, in use or not.
 func OpenReadOnly(dir string) (*DB, error) { return open(dir, false) }
 
 func open(dir string, write bool) (_ *DB, err error) {

@@ -6,6 +6,9 @@ import (
 	"verifeed/profiles/registry"
 )
 
+// KeepSuperseded is how long a record is served after a later one replaces it.
+const KeepSuperseded = 30 * 24 * time.Hour
+
 // An Update is what the directory should now say of an agent.
 type Update struct {
 	AgentID string
@@ -74,6 +77,7 @@ func (tx *Tx) Erase(agentID string) error {
 	tx.erased = true
 	return tx.execEach(args{agentID},
 		`UPDATE records SET body = NULL WHERE seq IN (SELECT seq FROM log WHERE agent = (SELECT n FROM agents WHERE id = ?))`,
+		`UPDATE records SET body = NULL WHERE seq = (SELECT -1 - n FROM agents WHERE id = ?)`,
 		`DELETE FROM terms WHERE agent = (SELECT n FROM agents WHERE id = ?)`,
 		`DELETE FROM evidence WHERE feed_id = ?`)
 }

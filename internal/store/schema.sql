@@ -26,7 +26,7 @@ CREATE INDEX log_by_agent ON log (agent);
 CREATE TABLE agents (
   n          INTEGER PRIMARY KEY,
   id         TEXT NOT NULL UNIQUE,
-  seq        INTEGER NOT NULL, -- of the last entry about the agent
+  seq        INTEGER NOT NULL, -- of the last entry about the agent, or -1 - n if it came in a snapshot
   listed     INTEGER NOT NULL,
   facts_hash TEXT NOT NULL,
   endpoint   TEXT NOT NULL,    -- stays after a deregistration
@@ -77,6 +77,20 @@ CREATE TABLE snapshot_parts (
   body BLOB NOT NULL,
   PRIMARY KEY (seq, part)
 ) STRICT;
+
+-- One row in a mirror's database, and none in a registry's.
+CREATE TABLE mirror (
+  place      BLOB,            -- a feedhttp.Place, as JSON
+  current_at INTEGER NOT NULL -- when the copy was last known to be whole
+) STRICT;
+
+-- Listed agents whose current record is still to be copied.
+CREATE TABLE wanted (
+  agent  INTEGER PRIMARY KEY,
+  tries  INTEGER NOT NULL,
+  due_at INTEGER NOT NULL
+) STRICT;
+CREATE INDEX wanted_by_due ON wanted (due_at);
 
 -- Agents' feeds. The Feed type explains the columns.
 

@@ -33,8 +33,10 @@ func (v *View) EachTerms(next func(row int64, body []byte) bool) error {
 }
 
 // ChangedAgents returns the rows of the agents named by our entries after since, up to last.
+// From the start, they include those of the snapshot at which a mirror began.
 func (v *View) ChangedAgents(since, last int64) ([]int64, error) {
-	return collect(v.conn, `SELECT DISTINCT +agent FROM log WHERE seq > ? AND seq <= ? AND +agent IS NOT NULL ORDER BY 1`,
+	return collect(v.conn, `SELECT +agent FROM log WHERE seq > ?1 AND seq <= ?2 AND +agent IS NOT NULL
+		UNION SELECT n FROM agents WHERE ?1 < 0 AND seq < 0 ORDER BY 1`,
 		args{since, last}, itself[int64])
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"verifeed/feed/feedhttp"
+	"verifeed/internal/mirror"
 	"verifeed/internal/store"
 	"verifeed/web"
 )
@@ -20,6 +21,7 @@ type Summary struct {
 	FeedsByState    map[string]int64  `json:"feeds_by_state"`
 	EntriesVerified int64             `json:"entries_verified" doc:"Agents' entries committed"`
 	Backlog         map[string]int64  `json:"backlog" doc:"What waits for each stage"`
+	Mirror          *mirror.Staleness `json:"mirror,omitzero" doc:"How stale a mirror is; a registry leaves it out"`
 	Problem         *feedhttp.Trouble `json:"problem,omitzero" doc:"Why the registry is not ready"`
 }
 
@@ -29,6 +31,8 @@ type Health struct {
 	Ready func() error
 	// Backlogs add what waits for each stage, by name.
 	Backlogs []func(ctx context.Context, backlog map[string]int64)
+	// Mirror is set on a mirror.
+	Mirror func() *mirror.Staleness
 }
 
 // MountStatus adds status, health and readiness.
@@ -46,7 +50,7 @@ func MountStatus(site *web.Site, health *Health) {
 
 // Summary returns how the registry stands, for the caller of a context.
 func (h *Health) Summary(ctx context.Context, site *web.Site) (status Summary, err error) {
-	err = site.Log.View(ctx, func(v *store.View) error {
+	count := func(v *store.View) error {
 		keys, err := v.Keys()
 		if err != nil {
 			return err
@@ -61,7 +65,16 @@ func (h *Health) Summary(ctx context.Context, site *web.Site) (status Summary, e
 			status.FeedsByState, err = v.CountFeeds()
 		}
 		return err
-	})
+	}
+	if h.Mirror != nil {
+		status.Mirror = h.Mirror()
+	}
+	// A mirror shows nothing of its first copy until that reaches a head.
+	if key := site.Log.Key(); h.Mirror != nil && key.Head == nil {
+		status.FeedID = key.FeedID
+	} else {
+		err = site.Log.View(ctx, count)
+	}
 	for _, n := range status.FeedsByState {
 		status.Feeds += n
 	}

@@ -48,6 +48,30 @@ func (s routes) document(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
+// records answers for as many of the digests as fit a page, and the caller asks again for the rest.
+func (s routes) records(w http.ResponseWriter, r *http.Request) error {
+	digests, err := feedhttp.ReadBulkRequest(w, r)
+	if err != nil {
+		return err
+	}
+	var lines []byte
+	err = s.Log.View(r.Context(), func(v *store.View) error {
+		for i := 0; i < len(digests) && len(lines) < feedhttp.PageBytes; i++ {
+			body, _, err := v.Record(digests[i])
+			if err != nil {
+				return err
+			}
+			lines = append(append(lines, body...), '\n')
+		}
+		return nil
+	})
+	if err == nil {
+		w.Header().Set("Content-Type", feedhttp.BulkType)
+		_, _ = w.Write(lines) // fails only if the client has gone
+	}
+	return err
+}
+
 // stream reads each part afresh, so that a slow client holds no transaction
 // open. If the snapshot is dropped meanwhile, the client sees a short body.
 func (s routes) stream(w http.ResponseWriter, r *http.Request, snapshot *store.Snapshot) {

@@ -35,6 +35,7 @@ func Mount(site *web.Site) {
 		{"GET /feed/stream", "The log as server-sent events, a page each", pageQuery, infallible(log.ServeStream)},
 		{"GET /checkpoint", "The log's latest checkpoint entry", nil, s.checkpoint},
 		{"GET /documents/{hex}", "A record, snapshot or agent's document, by its SHA-256", nil, s.document},
+		{"POST /documents", "Records in bulk: for a JSON array of up to 1000 digests, a line each, empty if it is not held", nil, s.records},
 		{"GET /v1/agents/{name}/feed", "A page of an agent's own feed, relayed", pageQuery, s.relay},
 		{"GET /v1/agents/{name}/documents/{hex}", "A document that an agent's feed names", nil, s.document},
 	} {

@@ -78,7 +78,7 @@ func (s *session) launch(ctx context.Context) {
 			defer cancel()
 			var data []byte
 			if data, w.err = s.Log.Document(ctx, logID, w.listing.FactsHash, registry.MaxRecordSize); w.err == nil {
-				w.record, w.err = parseRecord(data, w.agentID, w.listing)
+				w.record, w.err = CheckRecord(data, w.agentID, w.listing)
 			} else if ctx.Err() != nil {
 				w.err = context.Canceled
 			}

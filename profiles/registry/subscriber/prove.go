@@ -110,7 +110,7 @@ func (p Prover) Prove(ctx context.Context, agentID string) (*Proof, error) {
 	if err != nil {
 		return nil, err
 	}
-	if record, err := parseRecord(data, agentID, proof.Listing); err != nil {
+	if record, err := CheckRecord(data, agentID, proof.Listing); err != nil {
 		proof.findf(FindingDiffers, "%v", err)
 	} else {
 		proof.Source = record.Metadata.Basis.Source
@@ -129,7 +129,7 @@ func (p Prover) readRecord(ctx context.Context, proof *Proof) ([]byte, error) {
 		err := p.Log.Follow(ctx, place, func(run feedhttp.Run) error {
 			place = run.Place
 			if run.Adopted {
-				directory, err := readSnapshot(ctx, p.Log, &run.Entries[0])
+				directory, err := Snapshot(ctx, p.Log, &run.Entries[0])
 				if err != nil {
 					return err
 				}

@@ -14,9 +14,9 @@ import (
 // maxSnapshotSize is room for some 20 million agents.
 const maxSnapshotSize = 4 << 30
 
-// readSnapshot returns the directory at a log's checkpoint. A live follower
+// Snapshot returns the directory at a log's checkpoint. A live follower
 // waits out transient failures.
-func readSnapshot(ctx context.Context, log feedhttp.Follower, e *feed.Entry) (directory registry.Directory, err error) {
+func Snapshot(ctx context.Context, log feedhttp.Follower, e *feed.Entry) (directory registry.Directory, err error) {
 	checkpoint, err := e.Checkpoint()
 	if err != nil {
 		return nil, err
@@ -42,9 +42,9 @@ func readSnapshot(ctx context.Context, log feedhttp.Follower, e *feed.Entry) (di
 	}
 }
 
-// parseRecord reads a record that has the listing's digest, and checks that it
+// CheckRecord reads a record that has the listing's digest, and checks that it
 // says what the listing says.
-func parseRecord(data []byte, agentID string, listing registry.Listing) (*registry.Record, error) {
+func CheckRecord(data []byte, agentID string, listing registry.Listing) (*registry.Record, error) {
 	record, err := registry.ParseRecord(data)
 	switch {
 	case err != nil:

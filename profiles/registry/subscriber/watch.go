@@ -89,7 +89,7 @@ func (s *session) run(ctx context.Context) error {
 		logErr = s.Log.Follow(ctx, from, func(run feedhttp.Run) (err error) {
 			next := step{Run: run}
 			if run.Adopted {
-				if next.snapshot, err = readSnapshot(ctx, s.Log, &run.Entries[0]); err != nil {
+				if next.snapshot, err = Snapshot(ctx, s.Log, &run.Entries[0]); err != nil {
 					return err
 				}
 			}

@@ -71,12 +71,19 @@ func (c *Config) Check() error {
 	if min(c.PollInterval, c.FetchTimeout) < time.Millisecond || c.PollInterval > 24*time.Hour {
 		return errors.New("--poll-interval and --fetch-timeout must be 1ms at least, and the interval 24h at most")
 	}
-	if min(c.HostJobs, c.RateLimit) < 1 || c.DailyMiB < 1 {
-		return errors.New("--host-jobs, --rate-limit and --daily-mib must be 1 at least")
+	if c.HostJobs < 1 || c.DailyMiB < 1 {
+		return errors.New("--host-jobs and --daily-mib must be 1 at least")
 	}
 	data, _ := filepath.Abs(c.Data)
 	if state, _ := filepath.Abs(c.State()); strings.HasPrefix(state+string(filepath.Separator), data+string(filepath.Separator)) {
 		return errors.New("--state-dir must be outside --data, or restoring the data would roll the mark back too")
+	}
+	return c.HTTP.check()
+}
+
+func (c HTTP) check() error {
+	if c.RateLimit < 1 {
+		return errors.New("--rate-limit must be 1 at least")
 	}
 	if _, err := feedhttp.ParseURL(c.PublicURL); c.PublicURL != "" && err != nil {
 		return fmt.Errorf("--public-url: %w", err)
