@@ -89,7 +89,16 @@ func (s *entryStream) next() ([]Entry, error) {
 		}
 		values, size = append(values, bytes.Clone(value)), size+max(len(value), 512)
 	}
-	entries, faults := make([]Entry, len(values)), append(make([]error, len(values)), fault)
+	entries, err := ParseEntries(values)
+	if err = cmp.Or(err, fault); err != nil {
+		err = within(err, NoSeq, fmt.Sprintf("value %d of the input", before+len(entries)+1))
+	}
+	return entries, err
+}
+
+// ParseEntries is [ParseEntry] on all cores. It returns the entries before the first that fails.
+func ParseEntries(values [][]byte) ([]Entry, error) {
+	entries, faults := make([]Entry, len(values)), make([]error, len(values))
 	_ = inChunks(len(values), func(from, to int) (err error) { // faults has the error, with its place
 		for i := from; i < to && err == nil; i++ {
 			entries[i], err = ParseEntry(values[i])
@@ -99,10 +108,20 @@ func (s *entryStream) next() ([]Entry, error) {
 	})
 	for i, err := range faults {
 		if err != nil {
-			return entries[:i], within(err, NoSeq, fmt.Sprintf("value %d of the input", before+i+1))
+			return entries[:i], err
 		}
 	}
 	return entries, nil
+}
+
+// VerifyEntries checks, on all cores, that one key signed the entries as an
+// unbroken chain after a position. It is for entries that come with no head.
+func VerifyEntries(feedID string, after Position, entries []Entry) error {
+	by, err := newIssuer(feedID, len(entries))
+	if err != nil || len(entries) == 0 {
+		return err
+	}
+	return cmp.Or(verifyRun(entries, by), after.linkTo(&entries[0]))
 }
 
 func (s *entryStream) value() ([]byte, error) {
@@ -144,11 +163,7 @@ func (c *chain) extend(entries []Entry) error {
 				}
 			}
 		}
-		by, err := newIssuer(c.feedID, n)
-		if err != nil {
-			return err
-		}
-		if err := cmp.Or(verifyRun(entries[:n], by), c.at.linkTo(&entries[0])); err != nil {
+		if err := VerifyEntries(c.feedID, c.at, entries[:n]); err != nil {
 			return err
 		}
 		c.at, entries = entries[n-1].Position(), entries[n:]

@@ -23,6 +23,7 @@ type commands struct {
 	Agents    agentsCmd    `cmd:"" help:"Read a registry's directory."`
 	Webhooks  webhooksCmd  `cmd:"" help:"Have a registry POST its log to URLs."`
 	RotateKey rotateKeyCmd `cmd:"" help:"Continue a registry's log under a new key."`
+	Audit     auditCmd     `cmd:"" help:"Verify everything in a data directory, and fold it again."`
 	Agent     agentCmd     `cmd:"" help:"Keep and publish an agent's own feed."`
 	Follow    followCmd    `cmd:"" help:"Verify a feed and print its entries as JSON Lines."`
 	Verify    verifyCmd    `cmd:"" help:"Check a page, entry, head, fork evidence or saved entries."`

@@ -34,6 +34,9 @@ func (d *Dir) ResetMark() error {
 	return durable.WriteFile(d.file(markFile), bytes.Repeat(blankSlot, 2))
 }
 
+// ReadMark reads the mark of a state directory that another process may hold.
+func ReadMark(dir string) *Mark { return (&Dir{path: dir}).Mark() }
+
 // Mark reads the mark.
 func (d *Dir) Mark() *Mark {
 	m := &Mark{path: d.file(markFile), wrap: d.WrapWrite}

@@ -77,7 +77,7 @@ func open(dir string, write bool) (_ *DB, err error) {
 	if ok, err := Exists(dir); !ok {
 		return nil, errors.Join(err, fmt.Errorf("%s holds no registry database; name the data directory with --data", dir))
 	}
-	db := &DB{readers: make(chan *conn, max(4, 2*runtime.GOMAXPROCS(0)))}
+	db := &DB{path: path, readers: make(chan *conn, max(4, 2*runtime.GOMAXPROCS(0)))}
 	mode := "mode=ro"
 	if write {
 		mode = "mode=rw&_journal_mode=WAL&_sync=FULL&_secure_delete=on"

@@ -29,6 +29,7 @@ var (
 type DB struct {
 	WrapWrite durable.Wrapper // set before the first write
 
+	path    string
 	pool    *sql.DB
 	conns   []*conn
 	readers chan *conn

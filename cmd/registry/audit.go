@@ -1,0 +1,51 @@
+package main
+
+import (
+	"context"
+
+	"verifeed/cmd/registry/internal/node"
+	"verifeed/internal/audit"
+)
+
+type auditCmd struct {
+	node.Dirs
+	jsonFlag
+}
+
+func (c *auditCmd) Run(ctx context.Context) error {
+	bar := newProgress(0)
+	report, err := audit.Run(ctx, audit.Options{Data: c.Data, State: c.State(), Progress: func(done, total int64) {
+		bar.SetTotal(total).SetCurrent(done)
+	}})
+	bar.Finish()
+	switch {
+	case err != nil:
+		return err
+	case c.JSON:
+		err = printJSON(report)
+	default:
+		c.print(report)
+	}
+	if err == nil && !report.OK {
+		return errReported
+	}
+	return err
+}
+
+func (c *auditCmd) print(r *audit.Report) {
+	for _, fault := range r.Faults {
+		printf("%s", fault.String())
+	}
+	verdict := "ok"
+	if !r.OK {
+		verdict = "FAILED"
+	}
+	printf("%s: %d log entries, %d checkpoints, %d agents, %d records; %d feeds, %d entries, %d documents, %d proofs of forks",
+		verdict, r.LogEntries, r.Checkpoints, r.Agents, r.Records, r.Feeds, r.FeedEntries, r.Documents, r.Evidence)
+	if !r.MarkChecked {
+		notef("The mark was not checked: %s cannot be read. A mirror has none; for a registry, name it with --state-dir.", c.State())
+	}
+	if !r.OK {
+		notef("Faults found: %d. Keep this directory, and run `registry recover` with a sound backup.", int64(len(r.Faults))+r.Unlisted)
+	}
+}

@@ -1,0 +1,253 @@
+// Package audit verifies everything in a registry's or a mirror's database, and
+// derives again all that was derived.
+//
+// It only reads, in short transactions, so it can run beside the server. Each
+// comparison is made within one transaction, after the chain that it rests on
+// has been followed to that transaction's end.
+package audit
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"verifeed/feed"
+	"verifeed/internal/statedir"
+	"verifeed/internal/store"
+)
+
+// Options says what to audit.
+type Options struct {
+	Data  string
+	State string // the state directory, whose mark is checked if it can be read
+	// Progress, if set, hears how many entries have been verified, from any goroutine.
+	Progress func(done, total int64)
+}
+
+// A Report is what an audit found.
+type Report struct {
+	OK          bool    `json:"ok"`
+	FeedID      string  `json:"feed_id"`
+	LogEntries  int64   `json:"log_entries"`
+	Agents      int64   `json:"agents"`
+	Records     int64   `json:"records"`
+	Checkpoints int64   `json:"checkpoints"`
+	Feeds       int64   `json:"feeds"`
+	FeedEntries int64   `json:"feed_entries"`
+	Documents   int64   `json:"documents"`
+	Evidence    int64   `json:"evidence"`
+	MarkChecked bool    `json:"mark_checked"`
+	Faults      []Fault `json:"faults"`
+	// Unlisted counts the faults past the first maxFaults.
+	Unlisted int64 `json:"unlisted_faults,omitzero"`
+}
+
+// A Fault is one thing that is wrong.
+type Fault struct {
+	Part Part `json:"part"`
+	// FeedID is the agent's feed that Seq belongs to, or "" for our log.
+	FeedID  string `json:"feed_id,omitzero"`
+	Seq     *int64 `json:"seq"` // the first that is bad, if the fault has a place
+	Message string `json:"message"`
+}
+
+func (f Fault) String() string {
+	place := cmp.Or(f.FeedID, "the log")
+	if f.Seq != nil {
+		place += fmt.Sprintf(", seq %d", *f.Seq)
+	} else if f.FeedID == "" {
+		return fmt.Sprintf("%s: %s", f.Part, f.Message)
+	}
+	return fmt.Sprintf("%s: %s: %s", f.Part, place, f.Message)
+}
+
+// A Part is the kind of thing that is at fault.
+type Part string
+
+// The parts.
+const (
+	Entry      Part = "entry"
+	Head       Part = "head"
+	Mark       Part = "mark"
+	Checkpoint Part = "checkpoint"
+	Snapshot   Part = "snapshot"
+	Directory  Part = "directory"
+	Record     Part = "record"
+	Feed       Part = "feed"
+	Fold       Part = "fold"
+	Document   Part = "document"
+	Evidence   Part = "evidence"
+	Totals     Part = "totals"
+	Database   Part = "database"
+)
+
+const (
+	maxFaults = 1000
+	// rowsAtOnce is how many agents, feeds or proofs one transaction reads.
+	rowsAtOnce = 256
+	// journalRoom is how far the server's write-ahead log may grow before the
+	// audit stands aside, for journalWait at most, so that it can be emptied.
+	journalRoom = 64 << 20
+	journalWait = 2 * time.Second
+)
+
+type auditor struct {
+	Options
+	ctx    context.Context
+	db     *store.DB
+	signer bool // the database is a registry's own, not a mirror's
+
+	done, total            atomic.Int64
+	feeds, held, documents atomic.Int64
+
+	mu     sync.Mutex
+	report Report
+
+	journal      sync.Mutex
+	journalFloor int64
+}
+
+// Run audits a data directory. The error says that it could not: what is wrong
+// with the data is in the report.
+func Run(ctx context.Context, o Options) (*Report, error) {
+	a := &auditor{Options: o, ctx: ctx}
+	// The mark is read first, so that a sound database is never behind it.
+	marked := a.readMark()
+	var err error
+	if a.db, err = store.OpenReadOnly(o.Data); err != nil {
+		return nil, err
+	}
+	defer a.db.Close()
+	a.view(func(v *store.View) error {
+		total, err := v.CountEntries()
+		a.total.Store(total)
+		if a.signer = a.report.MarkChecked; err == nil && !a.signer {
+			a.signer, err = v.EverSubscribed()
+		}
+		return err
+	})
+	log := newLogAudit(a, marked)
+	var workers errgroup.Group
+	workers.SetLimit(runtime.GOMAXPROCS(0) + 1)
+	start := func(job func()) { workers.Go(func() error { job(); return nil }) }
+	start(log.run)
+	start(a.checkTables)
+	start(a.checkEvidence)
+	a.eachFeed(func(n int64) { start(func() { a.checkFeed(n) }) })
+	_ = workers.Wait() // jobs report faults, not errors
+	a.checkVerified()
+
+	r := &a.report
+	r.OK, r.Feeds, r.FeedEntries, r.Documents = len(r.Faults) == 0, a.feeds.Load(), a.held.Load(), a.documents.Load()
+	slices.SortStableFunc(r.Faults, func(x, y Fault) int {
+		last := new(int64(feed.MaxSeq))
+		return cmp.Or(cmp.Compare(x.FeedID, y.FeedID), cmp.Compare(*cmp.Or(x.Seq, last), *cmp.Or(y.Seq, last)))
+	})
+	return r, ctx.Err()
+}
+
+func (a *auditor) readMark() *feed.Head {
+	if _, err := os.ReadDir(a.State); err != nil {
+		return nil
+	}
+	a.report.MarkChecked = true
+	head, err := statedir.ReadMark(a.State).Head()
+	if err != nil {
+		a.fault(Mark, "", feed.NoSeq, "%v", err)
+	}
+	return head
+}
+
+func (a *auditor) fault(part Part, feedID string, seq int64, format string, args ...any) {
+	f := Fault{Part: part, FeedID: feedID, Message: fmt.Sprintf(format, args...)}
+	if seq != feed.NoSeq {
+		f.Seq = &seq
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if len(a.report.Faults) == maxFaults {
+		a.report.Unlisted++
+		return
+	}
+	a.report.Faults = append(a.report.Faults, f)
+}
+
+func (a *auditor) advance(entries int) {
+	if done := a.done.Add(int64(entries)); a.Progress != nil {
+		a.Progress(done, max(done, a.total.Load()))
+	}
+}
+
+// view runs one transaction, and reports whether it could. What cannot be read is a fault.
+func (a *auditor) view(read func(*store.View) error) bool {
+	if a.yield(); a.ctx.Err() != nil {
+		return false
+	}
+	err := a.db.View(a.ctx, read)
+	if err != nil {
+		a.fault(Database, "", feed.NoSeq, "%v", err)
+	}
+	return err == nil
+}
+
+// yield holds back every worker's next transaction while the write-ahead log
+// is large: readers that overlap without a break would never let it be emptied.
+func (a *auditor) yield() {
+	a.journal.Lock()
+	defer a.journal.Unlock()
+	size := a.db.JournalSize()
+	if a.journalFloor = min(a.journalFloor, size); size <= a.journalFloor+journalRoom {
+		return
+	}
+	for deadline := time.Now().Add(journalWait); size > journalRoom && time.Now().Before(deadline); size = a.db.JournalSize() {
+		time.Sleep(10 * time.Millisecond)
+	}
+	a.journalFloor = size // an idle or stopped server leaves it as it is
+}
+
+// checkTables finds damage to what no hash covers, such as an index.
+func (a *auditor) checkTables() {
+	var tables []string
+	a.view(func(v *store.View) (err error) { tables, err = v.Tables(); return err })
+	for _, table := range tables {
+		a.view(func(v *store.View) error { return v.CheckTable(table) })
+	}
+}
+
+func (a *auditor) checkEvidence() {
+	var proofs []store.Evidence
+	for after := int64(0); a.view(func(v *store.View) (err error) {
+		proofs, err = v.Evidence("", after, rowsAtOnce)
+		return err
+	}) && len(proofs) > 0; {
+		for _, e := range proofs {
+			after = e.N
+			a.report.Evidence++
+			switch v := feed.Check(e.Proof, feed.Expected{FeedID: e.FeedID}); {
+			case !v.OK:
+				a.fault(Evidence, e.FeedID, e.Seq, "%s", v.Message)
+			case v.Kind != feed.KindEvidence || *v.Seq != e.Seq:
+				a.fault(Evidence, e.FeedID, e.Seq, "it does not prove a fork at this seq")
+			}
+		}
+	}
+}
+
+// checkVerified can only bound the counter, which also counts entries since deleted.
+func (a *auditor) checkVerified() {
+	a.view(func(v *store.View) error {
+		totals, err := v.Totals()
+		if held := a.held.Load(); err == nil && totals.EntriesVerified < held {
+			a.fault(Totals, "", feed.NoSeq, "entries_verified is %d, and %d entries are held", totals.EntriesVerified, held)
+		}
+		return err
+	})
+}

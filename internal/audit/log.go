@@ -1,0 +1,240 @@
+package audit
+
+import (
+	"crypto/sha256"
+
+	"verifeed/feed"
+	"verifeed/internal/store"
+	"verifeed/profiles/registry"
+)
+
+// A logAudit follows our log, and holds its fold: the one part of an audit
+// whose memory grows, with the number of agents.
+type logAudit struct {
+	chain
+	marked     *feed.Head
+	keys       []store.Key
+	listed     registry.Directory
+	agents     map[string]lastWord
+	checkpoint int64
+}
+
+// A lastWord is what the log last said of an agent, beside its listing.
+type lastWord struct {
+	seq              int64
+	endpoint, reason string // of one that is deregistered
+	compared         bool
+}
+
+// A logBatch is entries of one key, with what is filed under them.
+type logBatch struct {
+	batch
+	key   int
+	filed []filing
+}
+
+type filing struct{ agentID, recordHash, recordDigest string }
+
+func newLogAudit(a *auditor, marked *feed.Head) *logAudit {
+	return &logAudit{chain: newChain(a, "", 0), marked: marked, listed: registry.Directory{}, agents: map[string]lastWord{}, checkpoint: feed.NoSeq}
+}
+
+func (l *logAudit) run() {
+	if !l.view(func(v *store.View) (err error) { l.keys, err = v.Keys(); return err }) {
+		return
+	}
+	// The next batch is read while this one is verified.
+	batches, since := make(chan *logBatch), l.at.Seq
+	go func() {
+		defer close(batches)
+		var b *logBatch
+		for l.view(func(v *store.View) (err error) { b, err = readLog(v, l.keys, since); return err }) && len(b.seqs) > 0 {
+			batches <- b
+			if since = b.seqs[len(b.seqs)-1]; !b.full() {
+				return
+			}
+		}
+	}()
+	keys := l.keys
+	for b := range batches {
+		l.takeBatch(keys, b)
+	}
+	l.compareAgents()
+	l.current(l.checkEnd)
+	l.checkSnapshots()
+	l.report.FeedID, l.report.Agents = l.keys[len(l.keys)-1].FeedID, int64(len(l.listed))
+}
+
+func readLog(v *store.View, keys []store.Key, since int64) (*logBatch, error) {
+	b := new(logBatch)
+	return b, v.EachLogRow(since, func(row *store.LogRow) bool {
+		for b.key+1 < len(keys) && keys[b.key+1].FirstSeq <= row.Seq {
+			if len(b.seqs) > 0 {
+				return false
+			}
+			b.key++
+		}
+		f := filing{agentID: row.AgentID, recordHash: row.RecordHash}
+		if row.Record != nil {
+			f.recordDigest = feed.Digest(row.Record)
+		}
+		b.add(row.Seq, row.Entry)
+		b.filed, b.size = append(b.filed, f), b.size+len(row.Record)/16 // a record is hashed, not held
+		return !b.full()
+	})
+}
+
+// current runs compare in a transaction to whose end the log has been followed.
+func (l *logAudit) current(compare func(*store.View) error) bool {
+	return l.view(func(v *store.View) error {
+		keys, err := v.Keys()
+		if err != nil {
+			return err
+		}
+		for l.keys = keys; ; {
+			b, err := readLog(v, keys, l.at.Seq)
+			if err != nil {
+				return err
+			}
+			if len(b.seqs) == 0 {
+				return compare(v)
+			}
+			l.takeBatch(keys, b)
+		}
+	})
+}
+
+func (l *logAudit) takeBatch(keys []store.Key, b *logBatch) {
+	l.report.LogEntries += int64(len(b.seqs))
+	l.take(keys[b.key].FeedID, &b.batch, func(i int, e *feed.Entry) {
+		change, err := l.listed.Apply(e)
+		if err != nil && !l.damaged && l.signer {
+			l.fault(Entry, "", e.Seq, "%v", err)
+		}
+		if e.Type == feed.CheckpointType {
+			l.checkCheckpoint(e)
+		}
+		l.checkFiling(e.Seq, change, b.filed[i])
+	})
+}
+
+func (l *logAudit) checkCheckpoint(e *feed.Entry) {
+	l.checkpoint = e.Seq
+	l.report.Checkpoints++
+	if checkpoint, err := e.Checkpoint(); err != nil {
+		l.fault(Checkpoint, "", e.Seq, "%v", err)
+	} else if !l.damaged && checkpoint.StateDigest != l.listed.Digest() {
+		l.fault(Checkpoint, "", e.Seq, "its state_digest is not that of the log's fold")
+	}
+}
+
+// checkFiling notes an entry's change, and checks the agent and the record that are filed under it.
+func (l *logAudit) checkFiling(seq int64, change *registry.Change, f filing) {
+	if change == nil {
+		change = new(registry.Change)
+	} else {
+		word := lastWord{seq, change.Endpoint, change.Reason, l.agents[change.AgentID].compared}
+		if change.Type == registry.TypeDeregistered {
+			word.endpoint = l.agents[change.AgentID].endpoint
+		}
+		l.agents[change.AgentID] = word
+	}
+	if f.agentID != change.AgentID {
+		l.fault(Directory, "", seq, "the entry is about %q, and is filed under %q", change.AgentID, f.agentID)
+	}
+	if f.recordDigest != "" {
+		l.report.Records++
+	}
+	if f.recordHash != "" && f.recordHash != change.FactsHash || f.recordDigest != "" && f.recordDigest != change.FactsHash {
+		l.fault(Record, "", seq, "the record of %s is not the one that the entry commits to", change.AgentID)
+	}
+}
+
+// checkEnd checks the keys, the mark and the totals.
+func (l *logAudit) checkEnd(v *store.View) error {
+	for i, key := range l.keys {
+		last := l.at.Seq
+		if i+1 < len(l.keys) {
+			last = l.keys[i+1].FirstSeq - 1
+			l.checkRotation(v, l.keys[i+1])
+		}
+		if key.Head != nil {
+			l.checkHead(key.FeedID, key.Head, v.LogEntry)
+		}
+		// A mirror may hold entries past the last head that it has reached.
+		if signed := key.Tip().Since(); signed > last {
+			l.fault(Entry, "", last+1, "entries %d to %d are missing, up to the head of %s", last+1, signed, key.FeedID)
+			l.damaged = true
+		} else if signed < last && l.signer {
+			l.fault(Head, "", signed+1, "no head of %s covers entries %d to %d", key.FeedID, signed+1, last)
+		}
+	}
+	if l.marked != nil {
+		if e, _ := v.LogEntry(l.marked.Seq); l.marked.Seq > l.at.Seq {
+			l.fault(Mark, "", l.at.Seq+1, "entries up to %d have been released, and the database ends before this one", l.marked.Seq)
+		} else if e != nil && e.Hash != l.marked.Hash && !l.damaged {
+			l.fault(Mark, "", l.marked.Seq, "the entry is not the one that has been released")
+		}
+	}
+	totals, err := v.Totals()
+	if err != nil || l.damaged {
+		return err
+	}
+	if totals.Agents != int64(len(l.listed)) {
+		l.fault(Totals, "", feed.NoSeq, "%d agents are counted, and the log lists %d", totals.Agents, len(l.listed))
+	}
+	if totals.Checkpoint != l.checkpoint {
+		l.fault(Totals, "", feed.NoSeq, "the latest checkpoint is given as %d, and is %d", totals.Checkpoint, l.checkpoint)
+	}
+	return nil
+}
+
+func (l *logAudit) checkRotation(v *store.View, successor store.Key) {
+	e, _ := v.LogEntry(successor.FirstSeq - 1)
+	if e == nil || l.damaged {
+		return // the chain has named it
+	}
+	if r, err := e.Rotation(); err != nil || r.SuccessorFeedID != successor.FeedID || r.EffectiveFromSeq != successor.FirstSeq {
+		l.fault(Entry, "", successor.FirstSeq, "%s signs from here on, and the entry before is no rotation to it", successor.FeedID)
+	}
+}
+
+func (l *logAudit) checkSnapshots() {
+	var kept map[int64]string
+	l.current(func(v *store.View) (err error) {
+		if kept, err = v.SnapshotDigests(); err == nil && l.signer && l.checkpoint != feed.NoSeq && kept[l.checkpoint] == "" {
+			l.fault(Snapshot, "", l.checkpoint, "the latest checkpoint's snapshot is missing")
+		}
+		return err
+	})
+	for seq, digest := range kept {
+		l.view(func(v *store.View) error { return l.checkSnapshot(v, seq, digest) })
+	}
+}
+
+func (l *logAudit) checkSnapshot(v *store.View, seq int64, digest string) error {
+	kept, err := v.Snapshot(digest)
+	if kept == nil || kept.Seq != seq {
+		return err // a later one has replaced it
+	}
+	hash, size := sha256.New(), int64(0)
+	for i := 0; ; i++ {
+		part, err := v.SnapshotPart(seq, i)
+		if err != nil {
+			return err
+		}
+		if part == nil {
+			break
+		}
+		hash.Write(part)
+		size += int64(len(part))
+	}
+	var checkpoint feed.Checkpoint
+	if e, _ := v.LogEntry(seq); e != nil {
+		checkpoint, _ = e.Checkpoint()
+	}
+	if feed.FormatDigest(hash.Sum(nil)) != digest || size != kept.Size || checkpoint.StateDigest != digest && !l.damaged {
+		l.fault(Snapshot, "", seq, "the snapshot is not the one that the checkpoint commits to")
+	}
+	return nil
+}
