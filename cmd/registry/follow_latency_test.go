@@ -2,8 +2,10 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -11,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"verifeed/cmd/registry/internal/nodetest"
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
 	"verifeed/feed/feedtest"
@@ -20,27 +23,14 @@ import (
 // BenchmarkPushToSubscriber times a change from the start of its push to an
 // idle registry until a waiting subscriber has the line that tells of it.
 func BenchmarkPushToSubscriber(b *testing.B) {
-	for _, kind := range []string{"stream", "follow", "capabilities"} {
+	for _, kind := range []string{"pull", "long-poll", "stream", "webhook", "follow", "capabilities"} {
 		b.Run(kind, func(b *testing.B) {
 			dir := b.TempDir()
-			serve := exec.CommandContext(b.Context(), "registry", "serve", "--data", filepath.Join(dir, "data"), "--listen", anyPort, "--open", "--rate-limit", "100000")
+			serve := exec.CommandContext(b.Context(), "registry", "serve", "--data", filepath.Join(dir, "data"), "--listen", anyPort, "--open", "--rate-limit", "100000",
+				"--allow-network", "127.0.0.1/32")
 			_, url, _ := strings.Cut(lineWith(b, linesOf(b, serve, serve.StderrPipe), "listening on "), "listening on ")
 
-			var lines *bufio.Scanner
-			if kind == "stream" {
-				resp, err := feedhttp.Client{}.Do(b.Context(), http.MethodGet, url+"/feed/stream", nil, nil)
-				if err != nil {
-					b.Fatal(err)
-				}
-				defer resp.Body.Close()
-				lines = bufio.NewScanner(resp.Body)
-			} else {
-				follow := exec.CommandContext(b.Context(), "registry", "follow", url+"/feed", "--cursor", filepath.Join(dir, "cursor"))
-				if kind == "capabilities" {
-					follow.Args = append(follow.Args, "--capabilities")
-				}
-				lines = linesOf(b, follow, follow.StdoutPipe)
-			}
+			next := subscribeBy(b, kind, url, dir)
 
 			agent, since := feedtest.New("agent"), int64(feed.NoSeq)
 			located, _ := capability.Locate("")
@@ -52,7 +42,7 @@ func BenchmarkPushToSubscriber(b *testing.B) {
 				if _, err := (feedhttp.Client{}).Push(b.Context(), url, page); err != nil {
 					b.Fatal(err)
 				}
-				lineWith(b, lines, agent.ID())
+				lineWith(b, next(), agent.ID())
 				since = agent.Tip().Seq
 				return time.Since(began)
 			}
@@ -70,6 +60,61 @@ func BenchmarkPushToSubscriber(b *testing.B) {
 			b.ReportMetric(0, "ns/op")
 		})
 	}
+}
+
+// subscribeBy starts a kind of subscriber. Its result is called after each push, for the lines that tell of it.
+func subscribeBy(b *testing.B, kind, url, dir string) func() *bufio.Scanner {
+	pages, since := make(chan []byte, 1), int64(feed.NoSeq)
+	pull := func(wait time.Duration) error {
+		body, _, err := feedhttp.Client{}.OpenPage(b.Context(), url+"/feed", feedhttp.Query{Since: since, Wait: wait})
+		if err != nil {
+			return err
+		}
+		defer body.Close()
+		data, err := io.ReadAll(body)
+		since += int64(bytes.Count(data, []byte(`"prev_hash"`)))
+		pages <- data
+		return err
+	}
+	nextPage := func() *bufio.Scanner { return bufio.NewScanner(bytes.NewReader(<-pages)) }
+	var lines *bufio.Scanner
+	switch kind {
+	case "pull": // made as soon as the push is answered: a real puller adds its own interval
+		return func() *bufio.Scanner {
+			if err := pull(0); err != nil {
+				b.Fatal(err)
+			}
+			return nextPage()
+		}
+	case "long-poll":
+		go func() {
+			defer close(pages)
+			for pull(feedhttp.MaxWait) == nil {
+			}
+		}()
+		return nextPage
+	case "webhook":
+		receiver := httptest.NewServer(nodetest.Receiver(func(page []byte) { pages <- page }))
+		b.Cleanup(receiver.Close)
+		if err := (feedhttp.Client{}).Call(b.Context(), http.MethodPost, url+"/v1/webhooks", []byte(`{"url":"`+receiver.URL+`"}`), nil); err != nil {
+			b.Fatal(err)
+		}
+		return nextPage
+	case "stream":
+		resp, err := feedhttp.Client{}.Do(b.Context(), http.MethodGet, url+"/feed/stream", nil, nil)
+		if err != nil {
+			b.Fatal(err)
+		}
+		b.Cleanup(func() { resp.Body.Close() })
+		lines = bufio.NewScanner(resp.Body)
+	default:
+		follow := exec.CommandContext(b.Context(), "registry", "follow", url+"/feed", "--cursor", filepath.Join(dir, "cursor"))
+		if kind == "capabilities" {
+			follow.Args = append(follow.Args, "--capabilities")
+		}
+		lines = linesOf(b, follow, follow.StdoutPipe)
+	}
+	return func() *bufio.Scanner { return lines }
 }
 
 // linesOf starts a command that the benchmark's end will kill, and reads one of its pipes.

@@ -11,15 +11,13 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"verifeed/feed/feedhttp"
+	"verifeed/cmd/registry/internal/nodetest"
 )
 
 func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"registry": main}) }
@@ -52,6 +50,13 @@ func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"registry": m
 //	receiver NAME FILE
 //		Serve a webhook that echoes a challenge and appends each page to FILE as a
 //		line, and set $NAME to the URL. While FILE.down exists, answer 503 instead.
+//	stream URL FILE
+//		Append each page of a stream of server-sent events to FILE as a line.
+//	pages FILE DID
+//		Verify such lines as a whole feed with no repeat, across rotations, and put their entries on stdout.
+//	crowd URL TOKENFILE N
+//		Make N agents change three times each: they announce add, announce sub,
+//		and withdraw sub. With that, every fourth also withdraws add.
 //	stage VERB NAME ...
 //		Publish a feed that does as it is told, honest or not: see scriptStage.
 var scriptCommands = map[string]func(*testscript.TestScript, bool, []string){
@@ -61,6 +66,9 @@ var scriptCommands = map[string]func(*testscript.TestScript, bool, []string){
 	"capture":    scriptCommand(2, scriptCapture),
 	"static":     scriptCommand(2, scriptStatic),
 	"receiver":   scriptCommand(2, scriptReceiver),
+	"stream":     scriptCommand(2, scriptStream),
+	"pages":      scriptCommand(2, scriptPages),
+	"crowd":      scriptCommand(3, scriptCrowd),
 	"stage":      scriptCommand(2, scriptStage),
 }
 
@@ -277,21 +285,13 @@ func scriptStatic(ts *testscript.TestScript, args []string) {
 
 func scriptReceiver(ts *testscript.TestScript, args []string) {
 	file := openScriptLog(ts, args[1])
-	var writing sync.Mutex
+	receiver := nodetest.Receiver(func(page []byte) { fmt.Fprintf(file, "%s\n", page) })
 	serveInScript(ts, args[0], http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		body, err := io.ReadAll(r.Body)
-		if _, down := os.Stat(file.Name() + ".down"); err != nil || down == nil {
+		if _, err := os.Stat(file.Name() + ".down"); err == nil {
 			w.WriteHeader(http.StatusServiceUnavailable)
-			return
+		} else {
+			receiver(w, r)
 		}
-		var asked feedhttp.Challenge
-		if json.Unmarshal(body, &asked) == nil && asked.Type == feedhttp.ChallengeType {
-			fmt.Fprint(w, asked.Challenge)
-			return
-		}
-		writing.Lock()
-		defer writing.Unlock()
-		fmt.Fprintf(file, "%s\n", bytes.TrimSpace(body))
 	}))
 }
 
