@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -10,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -23,11 +25,11 @@ import (
 // BenchmarkPushToSubscriber times a change from the start of its push to an
 // idle registry until a waiting subscriber has the line that tells of it.
 func BenchmarkPushToSubscriber(b *testing.B) {
-	for _, kind := range []string{"pull", "long-poll", "stream", "webhook", "follow", "capabilities"} {
+	for _, kind := range []string{"pull", "long-poll", "stream", "webhook", "last-of-1000-webhooks", "follow", "capabilities"} {
 		b.Run(kind, func(b *testing.B) {
 			dir := b.TempDir()
 			serve := exec.CommandContext(b.Context(), "registry", "serve", "--data", filepath.Join(dir, "data"), "--listen", anyPort, "--open", "--rate-limit", "100000",
-				"--allow-network", "127.0.0.1/32")
+				"--allow-network", "127.0.0.1/32", "--webhooks-per-address", "1000", "--webhooks-per-domain", "1000")
 			_, url, _ := strings.Cut(lineWith(b, linesOf(b, serve, serve.StderrPipe), "listening on "), "listening on ")
 
 			next := subscribeBy(b, kind, url, dir)
@@ -93,11 +95,22 @@ func subscribeBy(b *testing.B, kind, url, dir string) func() *bufio.Scanner {
 			}
 		}()
 		return nextPage
-	case "webhook":
-		receiver := httptest.NewServer(nodetest.Receiver(func(page []byte) { pages <- page }))
+	case "webhook", "last-of-1000-webhooks":
+		webhooks, taken := int64(1), new(atomic.Int64)
+		if kind != "webhook" {
+			webhooks = 1000
+		}
+		receiver := httptest.NewServer(nodetest.Receiver(func(page []byte) {
+			if taken.Add(1)%webhooks == 0 {
+				pages <- page
+			}
+		}))
 		b.Cleanup(receiver.Close)
-		if err := (feedhttp.Client{}).Call(b.Context(), http.MethodPost, url+"/v1/webhooks", []byte(`{"url":"`+receiver.URL+`"}`), nil); err != nil {
-			b.Fatal(err)
+		for i := range webhooks {
+			want := fmt.Appendf(nil, `{"url":"%s/%d"}`, receiver.URL, i)
+			if err := (feedhttp.Client{}).Call(b.Context(), http.MethodPost, url+"/v1/webhooks", want, nil); err != nil {
+				b.Fatal(err)
+			}
 		}
 		return nextPage
 	case "stream":
