@@ -62,7 +62,7 @@ func (s *Site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	if r.Method == http.MethodOptions {
 		header.Set("Access-Control-Allow-Methods", "GET, POST")
-		header.Set("Access-Control-Allow-Headers", "Content-Type, Last-Event-ID, Mcp-Protocol-Version")
+		header.Set("Access-Control-Allow-Headers", "Content-Type, Last-Event-ID, Mcp-Protocol-Version, Mcp-Method, Mcp-Name")
 		w.WriteHeader(http.StatusNoContent)
 		return
 	}

@@ -58,7 +58,7 @@ type Page struct {
 	Items []Item
 	Total int64          // on all pages
 	Next  string         // the cursor of the next page, or "" on the last
-	AsOf  *feed.Position // the entry that the items reflect; nil if the log is empty
+	AsOf  *feed.Position // the page reflects the log up to this entry, at least; nil if that is empty
 
 	size int
 }
@@ -77,30 +77,17 @@ func (d *Directory) Search(ctx context.Context, q Query, cursor string, limit in
 	if err != nil {
 		return page, feedhttp.NewProblem(http.StatusBadRequest, "bad_parameter", "The cursor must be one that an earlier page gave.")
 	}
-	fill := func(v *store.View) (int64, error) {
-		return page.list(v, store.Filter{Capability: q.Capability, Interface: q.Interface}, from, limit)
+	if strings.TrimSpace(q.Text) == "" && q.Tag == "" && q.Filters == nil {
+		err = d.log.View(ctx, func(v *store.View) error {
+			return page.list(v, store.Filter{Capability: q.Capability, Interface: q.Interface}, from, limit)
+		})
+		return page, err
 	}
-	if strings.TrimSpace(q.Text) != "" || q.Tag != "" || q.Filters != nil {
-		query, err := d.prepare(ctx, q)
-		if err != nil {
-			return page, err
-		}
-		fill = func(v *store.View) (int64, error) { return page.rank(v, d.index, query, int(from), limit) }
+	query, err := d.prepare(ctx, q)
+	if err == nil {
+		indexed := d.index.Seq() // read first, so that the view holds it
+		err = d.log.View(ctx, func(v *store.View) error { return page.rank(v, d.index, indexed, query, from, limit) })
 	}
-	err = d.log.View(ctx, func(v *store.View) error {
-		next, err := fill(v)
-		if err != nil {
-			return err
-		}
-		if next > 0 {
-			page.Next = strconv.FormatInt(next, 10)
-		}
-		keys, err := v.Keys()
-		if err == nil && keys[len(keys)-1].Head != nil {
-			page.AsOf = new(keys[len(keys)-1].Tip())
-		}
-		return err
-	})
 	return page, err
 }
 
@@ -138,35 +125,51 @@ func (d *Directory) prepare(ctx context.Context, q Query) (search.Query, error) 
 	return query, d.index.Await(ctx)
 }
 
-// list fills the page from the tables, and returns the row to go on from, or 0.
-func (p *Page) list(v *store.View, filter store.Filter, after int64, limit int) (next int64, err error) {
+// list fills the page from the tables.
+func (p *Page) list(v *store.View, filter store.Filter, after int64, limit int) error {
+	keys, err := v.Keys()
+	if err != nil {
+		return err
+	}
+	if key := keys[len(keys)-1]; key.Head != nil {
+		p.AsOf = new(key.Tip())
+	}
 	if p.Total, err = v.CountAgents(filter); err != nil {
-		return 0, err
+		return err
 	}
 	agents, err := v.Agents(filter, after, limit+1)
 	room := true
 	for i := range agents {
 		if i == limit || !room {
-			return agents[i-1].N, nil
+			p.Next = strconv.FormatInt(agents[i-1].N, 10)
+			break
 		}
 		item, err := readItem(v, &agents[i])
 		if err != nil {
-			return 0, err
+			return err
 		}
 		room = p.add(item)
 	}
-	return 0, err
+	return err
 }
 
-// rank fills the page from the index, and returns the rank to go on from, or 0.
-func (p *Page) rank(v *store.View, index *search.Index, q search.Query, from, limit int) (int64, error) {
-	var failed error
+// rank fills the page from an index that has reached a seq.
+func (p *Page) rank(v *store.View, index *search.Index, indexed int64, q search.Query, from int64, limit int) error {
+	entry, failed := v.LogEntry(indexed)
+	if failed != nil {
+		return failed
+	}
+	if entry != nil {
+		p.AsOf = new(entry.Position())
+	}
 	total, next, err := index.Search(v, q, from, limit, func(hit search.Hit) bool {
 		var item Item
 		item, failed = newItem(v, hit.Agent, hit.Body)
 		item.facts, item.Match = hit.Record, &Match{math.Round(1000*hit.Relevance) / 1000, hit.Matched}
 		return failed == nil && p.add(item)
 	})
-	p.Total = int64(total)
-	return int64(next), errors.Join(err, failed)
+	if p.Total = int64(total); next > 0 {
+		p.Next = strconv.FormatInt(next, 10)
+	}
+	return errors.Join(err, failed)
 }

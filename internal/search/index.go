@@ -54,6 +54,9 @@ func New(db *store.DB, log *changelog.Log, logger *slog.Logger) *Index {
 	return x
 }
 
+// Seq returns the seq of the log up to which every change is searchable.
+func (x *Index) Seq() int64 { return x.seq.Load() }
+
 // Backlog returns how many released entries of the log are not yet searchable.
 func (x *Index) Backlog() int64 { return max(0, x.log.Seq()-x.seq.Load()) }
 
@@ -124,8 +127,8 @@ func (x *Index) build(ctx context.Context) error {
 	if err := x.read(ctx, unread); err != nil {
 		return err
 	}
-	close(x.built)
 	x.seq.Store(seq)
+	close(x.built)
 	return nil
 }
 

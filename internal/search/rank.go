@@ -109,8 +109,8 @@ type ranked struct {
 
 func better(x, y ranked) int { return cmp.Or(cmp.Compare(y.score, x.score), cmp.Compare(x.row, y.row)) }
 
-// top returns the best n agents in order, and how many there are in all.
-func (p *postings) top(pl *plan, n int) (best []ranked, total int) {
+// top returns in order the best n agents after a row, and how many there are in all.
+func (p *postings) top(pl *plan, after int64, n int) (best []ranked, total int) {
 	trim := func() {
 		slices.SortFunc(best, better)
 		best = best[:min(n, len(best))]
@@ -118,7 +118,7 @@ func (p *postings) top(pl *plan, n int) (best []ranked, total int) {
 	bar := ranked{score: -1}
 	p.each(pl, func(m *member, score float32) {
 		total++
-		if r := (ranked{m.row, score}); score >= bar.score && better(r, bar) < 0 {
+		if r := (ranked{m.row, score}); m.row > after && score >= bar.score && better(r, bar) < 0 {
 			if best = append(best, r); len(best) == 2*n {
 				trim()
 				bar = best[n-1]

@@ -22,7 +22,7 @@ func TestRelevanceOnTheCorpus(t *testing.T) {
 		records = append(records, a.Record(t))
 	}
 	topTen := func(text string) (labels []string) {
-		best, _ := s.postings.top(s.postings.plan(Query{Text: text}, nil), 10)
+		best, _ := s.postings.top(s.postings.plan(Query{Text: text}, nil), 0, 10)
 		for _, r := range best {
 			labels = append(labels, records[r.row-1].Label)
 		}

@@ -25,18 +25,26 @@ type Hit struct {
 	Matched   []string // capabilities, best first; none if only the agent's own name or text matched
 }
 
-// Search calls next with up to limit agents from a rank on, until it returns
-// false. It passes over any that no longer match. It returns how many are
-// ranked in all, and the rank to go on from, or 0. Call [Index.Await] first.
-func (x *Index) Search(v *store.View, q Query, from, limit int, next func(Hit) bool) (total, rest int, err error) {
-	var best []ranked
-	pl, err := x.ask(v, q, func(p *postings, pl *plan) { best, total = p.top(pl, from+limit) })
+// Search calls next with up to limit agents from a cursor on, until it returns
+// false. It passes over any that no longer match. It returns how many there are
+// in all, and the cursor to go on from, or 0. Call [Index.Await] first.
+//
+// A cursor is a rank, or with no text a row, so that paging through a list
+// misses no agent when an earlier one leaves.
+func (x *Index) Search(v *store.View, q Query, cursor int64, limit int, next func(Hit) bool) (total int, rest int64, err error) {
+	var (
+		best        []ranked
+		rank, after = int(cursor), int64(0)
+	)
+	if q.Text == "" {
+		rank, after = 0, cursor
+	}
+	pl, err := x.ask(v, q, func(p *postings, pl *plan) { best, total = p.top(pl, after, rank+limit+1) })
 	if err != nil {
 		return 0, 0, err
 	}
-	rest = from
-	for more := true; more && rest < len(best); rest++ {
-		hit, err := current(v, best[rest].row)
+	for end, more := min(rank+limit, len(best)), true; more && rank < end; rank++ {
+		hit, err := current(v, best[rank].row)
 		if err != nil {
 			return 0, 0, err
 		}
@@ -45,14 +53,17 @@ func (x *Index) Search(v *store.View, q Query, from, limit int, next func(Hit) b
 		}
 		var found bool
 		if hit.Matched, found = pl.match(hit.Agent.N, hit.Record); found {
-			hit.Relevance = pl.relevance(best[rest].score)
+			hit.Relevance = pl.relevance(best[rank].score)
 			more = next(hit)
 		}
 	}
-	if rest >= total {
-		rest = 0
+	switch {
+	case rank >= len(best):
+		return total, 0, nil
+	case q.Text == "":
+		return total, best[rank-1].row, nil
 	}
-	return total, rest, nil
+	return total, int64(rank), nil
 }
 
 // ask plans a query, and calls answer while the index stands still.

@@ -61,9 +61,9 @@ func (s *scene) settle() {
 	s.until("the index", func() bool { return s.Await(s.t.Context()) == nil && s.Backlog() == 0 })
 }
 
-func (s *scene) hits(q Query, offset, limit int) (hits []Hit, total int) {
+func (s *scene) hits(q Query, limit int) (hits []Hit, total int) {
 	must(0, s.Log.View(s.t.Context(), func(v *store.View) (err error) {
-		total, _, err = s.Search(v, q, offset, limit, func(hit Hit) bool { hits = append(hits, hit); return true })
+		total, _, err = s.Search(v, q, 0, limit, func(hit Hit) bool { hits = append(hits, hit); return true })
 		return err
 	}))
 	return hits, total
@@ -71,7 +71,7 @@ func (s *scene) hits(q Query, offset, limit int) (hits []Hit, total int) {
 
 // found returns "label:capability,capability" for each hit.
 func (s *scene) found(text string, filters ...Filter) string {
-	hits, _ := s.hits(Query{text, filters}, 0, 100)
+	hits, _ := s.hits(Query{text, filters}, 100)
 	var all []string
 	for _, hit := range hits {
 		all = append(all, hit.Record.Label+":"+strings.Join(hit.Matched, ","))
@@ -150,12 +150,12 @@ func TestNobodyWinsByStuffingOrByNumbers(t *testing.T) {
 		agent("scatters", skill("translate", ""), skill("text", "")),
 		agent("honest", honest),
 	)
-	hits, total := s.hits(Query{Text: "translate text"}, 0, 10)
+	hits, total := s.hits(Query{Text: "translate text"}, 10)
 	if total != 6 || len(hits) != 6 {
 		t.Fatalf("%d hits of %d, want each agent once", len(hits), total)
 	}
 	// A short label earns what a short capability does, and no more.
-	scores, _ := s.postings.top(s.postings.plan(Query{Text: "translate text"}, nil), 10)
+	scores, _ := s.postings.top(s.postings.plan(Query{Text: "translate text"}, nil), 0, 10)
 	for _, r := range scores {
 		if best := scores[slices.IndexFunc(scores, func(r ranked) bool { return r.row == 6 })]; r.score > best.score*1.0001 || r.row != 2 && r.row != 6 && r.score == best.score {
 			t.Errorf("agent %d scores %v, and the honest one %v", r.row, r.score, best.score)
@@ -314,9 +314,9 @@ func TestAnUpdatedIndexRanksAsANewOneDoes(t *testing.T) {
 			q.Filters = []Filter{{Tag, []string{vocabulary.Draw(r, "tag")}, rapid.Bool().Draw(r, "anywhere")}}
 		}
 		pl := fresh.plan(q, nil)
-		want, total := fresh.top(pl, 8)
+		want, total := fresh.top(pl, 0, 8)
 		n := rapid.IntRange(1, 8).Draw(r, "n")
-		got, gotTotal := updated.top(updated.plan(q, nil), n)
+		got, gotTotal := updated.top(updated.plan(q, nil), 0, n)
 		if !slices.Equal(got, want[:min(n, total)]) || gotTotal != total {
 			r.Fatalf("got %v of %d, want %v", got, gotTotal, want)
 		}

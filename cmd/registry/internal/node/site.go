@@ -17,6 +17,8 @@ import (
 	"verifeed/internal/search"
 	"verifeed/web"
 	"verifeed/web/api"
+	"verifeed/web/mcp"
+	"verifeed/web/nanda"
 	"verifeed/web/transport"
 )
 
@@ -64,6 +66,8 @@ func (n *Node) openSite(dataDir string, c HTTP, open bool, log *changelog.Log, e
 	})
 	transport.Mount(n.Site)
 	api.MountAgents(n.Site)
+	nanda.Mount(n.Site)
+	mcp.Mount(n.Site)
 	api.MountStatus(n.Site, &n.health)
 	n.metrics = api.MountMetrics(n.Site, &n.health)
 	return nil
