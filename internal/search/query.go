@@ -96,6 +96,8 @@ func (p *postings) plan(q Query, named *store.Agent) *plan {
 			}
 		}
 	}
+	// Scores are summed in an order that dead postings do not affect.
+	slices.SortFunc(pl.clues, func(a, b clue) int { return cmp.Compare(a.term, b.term) })
 	return pl
 }
 

@@ -3,6 +3,7 @@ package search
 import (
 	"bytes"
 	"context"
+	"flag"
 	"fmt"
 	"log/slog"
 	"os"
@@ -21,6 +22,9 @@ import (
 	"verifeed/internal/store"
 	"verifeed/profiles/capability"
 )
+
+// The seed is fixed, unless the command line gives another.
+func init() { must(0, flag.Set("rapid.seed", "6")) }
 
 type scene struct {
 	*logtest.Writer

@@ -2,6 +2,7 @@ package nanda
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -94,11 +95,14 @@ func read[T any](data jsontext.Value) (value T) {
 	return value
 }
 
+// maxParamsDepth keeps a card within what Protocol Buffers will parse.
+const maxParamsDepth = 16
+
 type extension struct {
-	URI         string                    `json:"uri"`
-	Description string                    `json:"description,omitempty"`
-	Required    bool                      `json:"required,omitzero"`
-	Params      map[string]jsontext.Value `json:"params,omitempty"`
+	URI         string         `json:"uri"`
+	Description string         `json:"description,omitempty"`
+	Required    bool           `json:"required,omitzero"`
+	Params      map[string]any `json:"params,omitempty"`
 }
 
 // features returns the "capabilities" of a card that A2A defines.
@@ -111,7 +115,7 @@ func features(data jsontext.Value) map[string]any {
 	}
 	var extensions []extension
 	for _, item := range read[[]jsontext.Value](given["extensions"]) {
-		if e := read[extension](item); e.URI != "" {
+		if e := read[extension](item); e.URI != "" && nestsWithin(e.Params, maxParamsDepth) {
 			extensions = append(extensions, e)
 		}
 	}
@@ -119,4 +123,12 @@ func features(data jsontext.Value) map[string]any {
 		kept["extensions"] = extensions
 	}
 	return kept
+}
+
+func nestsWithin(value any, depth int) bool {
+	items, _ := value.([]any)
+	if object, ok := value.(map[string]any); ok {
+		items = slices.Collect(maps.Values(object))
+	}
+	return depth >= 0 && !slices.ContainsFunc(items, func(item any) bool { return !nestsWithin(item, depth-1) })
 }

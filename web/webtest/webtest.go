@@ -3,14 +3,18 @@ package webtest
 
 import (
 	"context"
+	"errors"
 	"io"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/go-json-experiment/json"
 
 	"verifeed/internal/changelog/logtest"
 	"verifeed/internal/directory"
@@ -80,4 +84,31 @@ func (s *Server) Do(path, body string) (status int, answer []byte) {
 		s.t.Fatal(err)
 	}
 	return response.StatusCode, answer
+}
+
+// Expect checks an answer's status, and that its JSON holds what want does:
+// its members and perhaps more, and exactly its items. A null is an absent member.
+func (s *Server) Expect(path, body string, status int, want string) {
+	s.t.Helper()
+	got, answer := s.Do(path, body)
+	var have, need any
+	if err := errors.Join(json.Unmarshal(answer, &have), json.Unmarshal([]byte(want), &need)); err != nil || got != status || !holds(have, need) {
+		s.t.Errorf("%.200s %.200s (%v)\n got %d %.2000s\nwant %d %s", path, body, err, got, answer, status, want)
+	}
+}
+
+func holds(have, need any) bool {
+	switch need := need.(type) {
+	case map[string]any:
+		object, ok := have.(map[string]any)
+		for name, value := range need {
+			member, present := object[name]
+			ok = ok && present == (value != nil) && holds(member, value)
+		}
+		return ok
+	case []any:
+		items, ok := have.([]any)
+		return ok && slices.EqualFunc(items, need, holds)
+	}
+	return have == need
 }
