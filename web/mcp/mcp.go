@@ -49,6 +49,9 @@ func Mount(site *web.Site) {
 	})
 	site.Handle(web.Route{Pattern: "POST /mcp", Tag: "MCP", Summary: "The tools search_agents, get_agent and read_changes, over streamable HTTP"},
 		func(w http.ResponseWriter, r *http.Request) error { handler.ServeHTTP(w, r); return nil })
+	// Clients try these, and take only a 405 to mean that there is no stream or session.
+	site.Mux.Handle("GET /mcp", handler)
+	site.Mux.Handle("DELETE /mcp", handler)
 }
 
 func add[In, Out any](t tools, server *mcp.Server, name, description string, run func(context.Context, In) (Out, error)) {
