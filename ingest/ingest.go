@@ -15,7 +15,8 @@ import (
 // A Bus carries jobs and runs. It may lose, repeat and reorder them.
 type Bus interface {
 	SendJobs(ctx context.Context, jobs []bus.Job) error
-	Jobs(ctx context.Context, start func(*bus.Job)) error
+	// Jobs calls do for each job, many at once.
+	Jobs(ctx context.Context, do func(*bus.Job)) error
 	SendRun(ctx context.Context, run *bus.Run) error
 }
 

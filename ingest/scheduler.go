@@ -94,6 +94,16 @@ func (s *Scheduler) Poke(f *store.Feed) {
 	s.rouse()
 }
 
+// Reissue brings forward the deadline of every job in flight, when the bus may have lost them.
+func (s *Scheduler) Reissue() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, t := range s.running {
+		s.agenda.set(t, s.Now())
+	}
+	s.rouse()
+}
+
 // Overdue returns how long the most overdue job has waited to be issued.
 func (s *Scheduler) Overdue() (longest time.Duration) {
 	s.mu.Lock()

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"sync"
 	"time"
 
 	"verifeed/feed"
@@ -29,16 +28,12 @@ func NewWorker(b Bus, client *egress.Client, timeout time.Duration, spoolDir str
 	return &Worker{b, client, timeout, newRation(spoolDir), logger}
 }
 
-// Run does jobs until ctx ends. The scheduler bounds how many there are at once.
+// Run does jobs until ctx ends. The bus bounds how many there are at once.
 func (w *Worker) Run(ctx context.Context) error {
-	var jobs sync.WaitGroup
-	defer jobs.Wait()
 	return w.bus.Jobs(ctx, func(job *bus.Job) {
-		jobs.Go(func() {
-			if err := w.do(ctx, job); err != nil && ctx.Err() == nil {
-				w.logger.Error("a job's result could not be sent", "feed", job.Cursor.FeedID, "error", err)
-			}
-		})
+		if err := w.do(ctx, job); err != nil && ctx.Err() == nil {
+			w.logger.Error("a job's result could not be sent", "feed", job.Cursor.FeedID, "error", err)
+		}
 	})
 }
 

@@ -17,6 +17,7 @@ import (
 // a file of its own; Run may ask for a context.Context, which ends on a signal.
 type commands struct {
 	Serve     serveCmd     `cmd:"" help:"Run a registry."`
+	Worker    workerCmd    `cmd:"" help:"Fetch and verify feeds for a registry, over NATS."`
 	Mirror    mirrorCmd    `cmd:"" help:"Run a verifying read replica of a registry."`
 	Status    statusCmd    `cmd:"" help:"Show a registry's head, counts and backlog."`
 	Feeds     feedsCmd     `cmd:"" help:"Manage a registry's subscriptions."`

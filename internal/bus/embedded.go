@@ -1,19 +1,19 @@
 package bus
 
 import (
-	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 )
 
-// Embed runs a NATS server inside this process, with no port, and opens the
-// bus of the registry with this DID on it. JetStream insists on a directory,
+// Embed runs a NATS server inside this process, with no port, and connects
+// to it. JetStream insists on a directory,
 // though nothing is stored there.
-func Embed(ctx context.Context, dir, feedID string) (*Bus, error) {
+func Embed(dir string, logger *slog.Logger) (*Bus, error) {
 	s, err := server.NewServer(&server.Options{
 		DontListen: true, NoSigs: true, NoLog: true,
 		JetStream: true, StoreDir: dir, JetStreamMaxMemory: 4 * streamSize, JetStreamMaxStore: 1,
@@ -26,16 +26,10 @@ func Embed(ctx context.Context, dir, feedID string) (*Bus, error) {
 		stop()
 		return nil, errors.New("the embedded NATS server did not start; check that the data directory can be written")
 	}
-	conn, err := nats.Connect("", nats.InProcessServer(s), nats.MaxReconnects(-1), nats.Timeout(time.Minute))
+	b, err := connect("", logger, nats.InProcessServer(s), nats.Timeout(time.Minute))
 	if err != nil {
 		stop()
 		return nil, fmt.Errorf("connecting to the embedded NATS server: %w", err)
-	}
-	b, err := open(ctx, conn, feedID)
-	if err != nil {
-		conn.Close()
-		stop()
-		return nil, err
 	}
 	b.stop = stop
 	return b, nil

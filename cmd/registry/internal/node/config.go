@@ -48,6 +48,7 @@ type Config struct {
 	Dirs
 	HTTP
 	Egress
+	NATS            Scale            `embed:""`
 	PollInterval    time.Duration    `default:"1m" help:"Time between polls of a feed."`
 	HostJobs        int              `default:"32" help:"Feeds polled at once on one host."`
 	DailyMiB        int64            `name:"daily-mib" default:"1024" help:"MiB that one feed may add to the database in a day before it is delayed. A stranger's feed gets a sixteenth."`
@@ -78,7 +79,7 @@ func (c *Config) Check() error {
 	if state, _ := filepath.Abs(c.State()); strings.HasPrefix(state+string(filepath.Separator), data+string(filepath.Separator)) {
 		return errors.New("--state-dir must be outside --data, or restoring the data would roll the mark back too")
 	}
-	return c.HTTP.check()
+	return cmp.Or(c.HTTP.check(), c.NATS.check())
 }
 
 func (c HTTP) check() error {

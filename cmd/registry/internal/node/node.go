@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"path/filepath"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -62,14 +61,16 @@ func Open(ctx context.Context, c Config, env Environment) (_ *Node, err error) {
 	if err != nil {
 		return nil, err
 	}
-	queues, err := n.openBus(ctx, c, env, publisher.Log.Keys()[0].FeedID)
+	n.health.Ready = publisher.Err
+	var scheduler *ingest.Scheduler
+	queues, err := n.openBus(ctx, c, env, publisher.Log, func() { scheduler.Reissue() })
 	if err != nil {
 		return nil, err
 	}
 	client := egress.New(c.AllowNetwork)
 	n.onClose(func() error { client.Close(); return nil })
 
-	scheduler := &ingest.Scheduler{
+	scheduler = &ingest.Scheduler{
 		DB: n.DB, Bus: queues, Interval: c.PollInterval, PerHost: c.HostJobs, Deadline: jobDeadline * c.FetchTimeout,
 		Halted: func() bool { return errors.Is(publisher.Err(), store.ErrHalted) }, Now: env.Now, Logger: env.Logger,
 	}
@@ -93,7 +94,6 @@ func Open(ctx context.Context, c Config, env Environment) (_ *Node, err error) {
 		return queues.Runs(ctx, func(runs []*bus.Run) error { return writer.Apply(ctx, runs) })
 	})
 
-	n.health.Ready = publisher.Err
 	if err := n.openSite(c.Data, c.HTTP, c.Open, publisher.Log, env); err != nil {
 		return nil, err
 	}
@@ -135,22 +135,4 @@ func (n *Node) openLog(dirs Dirs, env Environment) (*statedir.Dir, *publish.Publ
 	n.DB.WrapWrite, state.WrapWrite = env.WrapWrite, env.WrapWrite
 	publisher, err := publish.Open(n.DB, state, env.Now, env.Logger)
 	return state, publisher, err
-}
-
-// openBus names the bus after the log's first key, which a rotation does not change.
-func (n *Node) openBus(ctx context.Context, c Config, env Environment, feedID string) (Bus, error) {
-	b, err := bus.Embed(ctx, filepath.Join(c.Data, "bus"), feedID)
-	if err != nil {
-		return nil, err
-	}
-	n.onClose(func() error { b.Close(); return nil })
-	n.health.Backlogs = append(n.health.Backlogs, func(ctx context.Context, backlog map[string]int64) {
-		if jobs, runs, err := b.Backlog(ctx); err == nil {
-			backlog["ingest"], backlog["aggregator"] = int64(jobs), int64(runs)
-		}
-	})
-	if env.WrapBus != nil {
-		return env.WrapBus(b), nil
-	}
-	return b, nil
 }

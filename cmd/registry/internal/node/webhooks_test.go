@@ -85,7 +85,9 @@ func (rc *receiver) recover() { rc.instead.Store(nil) }
 // expectWholeLog waits until the registry knows that the receiver has all of the log.
 func (rc *receiver) expectWholeLog(t *testing.T, r *nodetest.Registry, id string) {
 	t.Helper()
-	awaitWebhook(t, r, id, func(w feedhttp.Webhook) bool { return w.Lag == 0 && w.State == feedhttp.WebhookActive && w.Problem == nil })
+	awaitWebhook(t, r, id, func(w feedhttp.Webhook) bool {
+		return w.Lag == 0 && w.State == feedhttp.WebhookActive && w.Problem == nil
+	})
 	want, _ := r.Log()
 	rc.mu.Lock()
 	defer rc.mu.Unlock()
@@ -164,7 +166,9 @@ func TestAWebhookThatIsDownForAMonthThenGetsEveryEntryInOrder(t *testing.T) {
 	tried := rc.requests.Load()
 	r.Restart()
 	growLog(r, 20)
-	after := awaitWebhook(t, r, id, func(w feedhttp.Webhook) bool { return rc.requests.Load() > tried && w.RetryAt.Sub(*before.RetryAt) > time.Hour })
+	after := awaitWebhook(t, r, id, func(w feedhttp.Webhook) bool {
+		return rc.requests.Load() > tried && w.RetryAt.Sub(*before.RetryAt) > time.Hour
+	})
 	var status api.Summary
 	r.Must(r.Call(http.MethodGet, "/v1/status", nil, &status))
 	if after.Seq != 2 || after.Lag != 62 || status.Backlog["webhooks"] != 62 || !after.FailingSince.Equal(*before.FailingSince) {
