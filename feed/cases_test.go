@@ -141,12 +141,22 @@ var stricter = []wireCase{
 	{"equivocation-extra-field", feed.FieldSetMismatch, func(s *scene) { s.equivocation()["note"] = 1 }},
 }
 
-// added are the cases of evidence in a form that the reference does not have.
+// added are the cases of objects that the reference does not have.
 var added = []wireCase{
 	{"fork-of-two-entries", feed.Verified, func(s *scene) { s.fork(seqOf(s.mid), s.mid, s.rival(s.mid)) }},
 	{"fork-of-a-head-and-a-link", feed.Verified, func(s *scene) { s.fork(seqOf(s.last), s.headAt(s.rival(s.last)), s.tip()) }},
 	{"fork-of-one-history", feed.NoConflict, func(s *scene) { s.fork(seqOf(s.last), s.head, s.tip()) }},
 	{"fork-forged", feed.BadSignature, func(s *scene) { s.fork(seqOf(s.mid), s.mid, sign(s.stranger, s.rival(s.mid))) }},
+	{"cosignature", feed.Verified, func(s *scene) { s.cosignature() }},
+	{"cosignature-altered", feed.BadSignature, func(s *scene) { s.cosignature()["entry_hash"] = hashOf(s.mid) }},
+	{"cosignature-by-the-feed", feed.BadSignature, func(s *scene) { sign(s.key, s.cosignature()) }},
+	{"cosignature-of-another-feed", feed.FeedIDMismatch, func(s *scene) { s.cosignature(); s.want.FeedID = didOf(s.stranger) }},
+	{"cosignature-as-a-head", feed.BadSignature, func(s *scene) {
+		c := s.cosignature()
+		c["witness_id"], c["observed_at"] = didOf(s.key), s.head["generated_at"]
+		s.head["signature"] = sign(s.key, c)["signature"]
+		s.alone(feed.KindHead, s.head)
+	}},
 }
 
 var allCases = slices.Concat(agreed, stricter, added)

@@ -19,6 +19,8 @@ const (
 	KindEntries    Kind = "entries"    // one after another, as in JSON Lines
 	KindHead       Kind = "head"
 	KindEvidence   Kind = "evidence" // of a fork, in either form
+
+	KindCosignature Kind = "cosignature"
 )
 
 // Verified is the reason of a [Verdict] that is OK.
@@ -103,6 +105,8 @@ func (v *Verdict) check(data []byte, want Expected) error {
 		return v.checkHead(data, want)
 	case KindEvidence:
 		return v.checkEvidence(data, want)
+	case KindCosignature:
+		return v.checkCosignature(data, want)
 	}
 	return v.checkPage(data, want)
 }
@@ -128,6 +132,8 @@ func kindOf(data []byte) Kind {
 			return KindHead
 		case "head_a", "head_b", "a", "b":
 			return KindEvidence
+		case "witness_id", "observed_at":
+			return KindCosignature
 		}
 		if dec.SkipValue() != nil {
 			return KindPage

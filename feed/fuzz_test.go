@@ -27,6 +27,11 @@ func FuzzPage(f *testing.F) {
 		if streamed := must(feed.CheckReader(bytes.NewReader(data), feed.Expected{})); streamed.Reason != v.Reason {
 			t.Fatalf("as bytes %s, as a stream %s", v.Reason, streamed.Reason)
 		}
+		if c, err := feed.ParseCosignature(data); err == nil {
+			if written := must(c.MarshalJSON()); !bytes.Equal(written, must(jcs.Transform(written))) || must(feed.ParseCosignature(written)) != c {
+				t.Fatalf("not canonical: %s", written)
+			}
+		}
 		page, err := feed.ParsePage(data)
 		if err != nil {
 			return

@@ -168,6 +168,16 @@ func (s *scene) fork(seq int, a, b object) {
 	s.alone(feed.KindEvidence, object{"version": feed.ForkVersion, "feed_id": didOf(s.key), "seq": seq, "a": a, "b": b})
 }
 
+// cosignature makes the stranger a witness of the head.
+func (s *scene) cosignature() object {
+	c := sign(s.stranger, object{
+		"version": feed.CosignatureVersion, "witness_id": didOf(s.stranger), "feed_id": didOf(s.key),
+		"seq": s.head["seq"], "entry_hash": s.head["entry_hash"], "observed_at": "2027-01-01T00:00:00.000Z",
+	})
+	s.alone(feed.KindCosignature, c)
+	return c
+}
+
 func (s *scene) bytes() []byte {
 	options := json.JoinOptions(json.Deterministic(true), jsontext.PreserveRawStrings(true), jsontext.SpaceAfterComma(s.IntN(2) == 0))
 	return []byte(s.edit(string(must(json.Marshal(s.subject, options)))))

@@ -27,7 +27,7 @@ type commands struct {
 	Audit     auditCmd     `cmd:"" help:"Verify everything in a data directory, and fold it again."`
 	Agent     agentCmd     `cmd:"" help:"Keep and publish an agent's own feed."`
 	Follow    followCmd    `cmd:"" help:"Verify a feed and print its entries as JSON Lines."`
-	Verify    verifyCmd    `cmd:"" help:"Check a page, entry, head, fork evidence or saved entries."`
+	Verify    verifyCmd    `cmd:"" help:"Check a page, entry, head, cosignature, fork evidence or saved entries."`
 	Version   versionCmd   `cmd:"" help:"Print the version."`
 }
 

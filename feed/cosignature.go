@@ -1,0 +1,108 @@
+package feed
+
+import (
+	"cmp"
+	"strconv"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// CosignatureVersion is the version of every cosignature.
+const CosignatureVersion = "registry-cosignature/1"
+
+// A Cosignature is a witness's statement that it has verified a feed up to an
+// entry, and knew of no fork when it signed. Its signed bytes have a version
+// and fields of their own, so they can never pass for an entry or a head.
+type Cosignature struct {
+	WitnessID  string
+	FeedID     string
+	Seq        int64
+	Hash       string
+	ObservedAt string
+	Signature  string
+}
+
+// Cosign vouches for the entry at a position of any feed. It does not touch the signer's own feed.
+func (s *Signer) Cosign(feedID string, at Position, observedAt string) *Cosignature {
+	c := &Cosignature{WitnessID: s.id, FeedID: feedID, Seq: at.Seq, Hash: at.Hash, ObservedAt: observedAt}
+	c.Signature = s.sign(c.append(nil, signedForm))
+	return c
+}
+
+// Position returns the position of the entry that is vouched for.
+func (c *Cosignature) Position() Position { return Position{c.Seq, c.Hash} }
+
+var cosignatureShape = shape{"cosignature", []string{"version", "witness_id", "feed_id", "seq", "entry_hash", "observed_at", "signature"}}
+
+// ParseCosignature reads a cosignature, without verifying it.
+func ParseCosignature(data []byte) (c Cosignature, err error) {
+	var raw [7]jsontext.Value
+	if err := parseWhole(data, func(dec *jsontext.Decoder) error { return cosignatureShape.values(dec, data, raw[:]) }); err != nil {
+		return c, err
+	}
+	if c.Seq, err = readSeq("cosignature", raw[3]); err != nil {
+		return c, err
+	}
+	if size(raw[:]) > maxHeadSize {
+		return c, refuse(TooLarge, c.Seq, "cosignature %d is larger than the limit of %d KiB", c.Seq, maxHeadSize>>10)
+	}
+	r := fieldReader{what: "cosignature", seq: c.Seq}
+	r.version(raw[0], CosignatureVersion)
+	c.WitnessID = r.text("witness_id", raw[1], BadSignature)
+	c.FeedID = r.text("feed_id", raw[2], FeedIDMismatch)
+	c.Hash = r.text("entry_hash", raw[4], FieldSetMismatch)
+	c.ObservedAt = r.text("observed_at", raw[5], FieldSetMismatch)
+	c.Signature = r.text("signature", raw[6], BadSignature)
+	return c, r.err
+}
+
+// MarshalJSON returns the cosignature's canonical form.
+func (c Cosignature) MarshalJSON() ([]byte, error) { return c.append(nil, wholeForm), nil }
+
+// UnmarshalJSON is [ParseCosignature].
+func (c *Cosignature) UnmarshalJSON(data []byte) (err error) {
+	*c, err = ParseCosignature(data)
+	return err
+}
+
+func (c *Cosignature) append(dst []byte, f form) []byte {
+	dst = appendField(dst, `{"entry_hash":`, c.Hash)
+	dst = appendField(dst, `,"feed_id":`, c.FeedID)
+	dst = appendField(dst, `,"observed_at":`, c.ObservedAt)
+	dst = strconv.AppendInt(append(dst, `,"seq":`...), c.Seq, 10)
+	if f == wholeForm {
+		dst = appendField(dst, `,"signature":`, c.Signature)
+	}
+	return append(appendField(dst, `,"version":"`+CosignatureVersion+`","witness_id":`, c.WitnessID), '}')
+}
+
+// Verify checks the signature under witness_id. Whether that witness deserves belief is the caller's to judge.
+func (c *Cosignature) Verify() error {
+	by, err := newIssuer(c.WitnessID, 1)
+	if err != nil {
+		return err
+	}
+	if !by.key.Verify(c.append(nil, signedForm), appendSignature(nil, c.Signature)) {
+		return refuse(BadSignature, c.Seq, "cosignature %d is not signed by %s", c.Seq, by.id)
+	}
+	if _, full := DigestHex(c.Hash); !full {
+		return refuse(FieldSetMismatch, c.Seq, "cosignature %d: entry_hash is not a digest", c.Seq)
+	}
+	_, err = PublicKey(c.FeedID)
+	return err
+}
+
+func (v *Verdict) checkCosignature(data []byte, want Expected) error {
+	c, err := ParseCosignature(data)
+	if err != nil {
+		return err
+	}
+	if cmp.Or(want.FeedID, c.FeedID) != c.FeedID {
+		return refuse(FeedIDMismatch, c.Seq, "the cosignature is about %.80q, not about %.80q", c.FeedID, want.FeedID)
+	}
+	if err := c.Verify(); err != nil {
+		return err
+	}
+	v.found(c.FeedID, c.Position(), "the witness %s vouches for entry %d", c.WitnessID, c.Seq)
+	return want.cursor(c.FeedID).checkHead(&Head{Seq: c.Seq, Hash: c.Hash})
+}
