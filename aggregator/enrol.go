@@ -123,6 +123,25 @@ func (w *Writer) Enrol(id, url, address string) error {
 	})
 }
 
+// Adopt adds a feed that has verified at a peer's relay, with a stranger's
+// allowance. It adds none that is there, or has been removed or blocked, or has forked.
+func (w *Writer) Adopt(id string) error {
+	return w.request(func(t *transaction) error {
+		f, err := t.tx.Feed(id)
+		if err != nil || f != nil || t.admit(id, "", nil) != nil {
+			return err
+		}
+		if removed, err := t.tx.Removed(id); err != nil || removed {
+			return err
+		}
+		if f, err = t.newFeed(id); err != nil || f.PullOnly {
+			return err
+		}
+		f.Owner = "a peer"
+		return t.open(f, func(*subscription) error { return nil })
+	})
+}
+
 func (t *transaction) checkDomainQuota(domain string) error {
 	return t.checkQuota(domain, t.Limits.PerDomain, t.tx.CountInDomain)
 }

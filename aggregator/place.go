@@ -83,6 +83,15 @@ func (s *subscription) judge(objects []feed.Signed) (bus.Verdict, error) {
 	known := s.Cursor.Pins()
 	held := map[int64]*feed.Entry{}
 	for _, object := range objects {
+		if object.Head != nil {
+			rival, err := s.tx.HeadAt(s.N, object.Head.Seq)
+			if err != nil {
+				return bus.Failed, err
+			}
+			if rival != nil {
+				known = append(known, feed.Signed{Head: rival})
+			}
+		}
 		for _, claim := range object.Claims() {
 			// The first entry held also speaks for the one before it.
 			seq := max(claim.Seq, s.FirstSeq)
@@ -145,7 +154,7 @@ func (s *subscription) extend(from feed.Cursor, page *feed.Page) error {
 			break
 		}
 	}
-	size, err := s.tx.AppendEntries(s.N, taken.Entries)
+	size, err := s.tx.AppendEntries(s.N, taken.Entries, taken.Head)
 	if err != nil {
 		return err
 	}

@@ -77,11 +77,23 @@ func (s *subscription) settle() error {
 			s.Logger.Warn("a feed has a problem", "feed", s.ID, "state", s.State, "code", s.Problem.Code)
 		})
 	}
+	if s.isNews() {
+		if err := s.tx.AddNews(s.N, s.now); err != nil {
+			return err
+		}
+	}
 	// A replay must cost no write.
 	if s.Polls == s.was.Polls && s.N != 0 && reflect.DeepEqual(s.Feed, &s.was) {
 		return nil
 	}
 	return s.tx.SaveFeed(s.Feed)
+}
+
+// isNews reports whether peers should hear of the feed again: it has a later head, a
+// document or a fork to show them, or was deaf to theirs while it was paused.
+func (s *subscription) isNews() bool {
+	changed := s.State != s.was.State && (s.State == store.Forked || s.was.State == store.Paused)
+	return s.Cursor.Reached != nil && (s.Cursor.Reached != s.was.Cursor.Reached || s.Missing < s.was.Missing || s.Restoring != s.was.Restoring) || changed
 }
 
 // settleFold stores the fold with its documents, and returns the record that they make.

@@ -18,11 +18,12 @@ import (
 // commitWait is how long a caller waits for its commit before it is told to try again.
 const commitWait = 10 * time.Second
 
-// An Enroller adds the subscriptions that pushes and strangers bring about.
+// An Enroller adds the subscriptions that pushes, strangers and peers bring about.
 type Enroller interface {
 	Subscribe(wanted []feedhttp.Subscription) (added int, err error)
 	Enrol(id, url, address string) error
 	Succeed(predecessorID string) error
+	Adopt(id string) error
 }
 
 // A Signer is the owner of our own log.

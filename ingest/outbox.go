@@ -20,8 +20,8 @@ type outbox struct {
 	err   error // the first failure to send
 }
 
-func newOutbox(ctx context.Context, w *Worker, job *bus.Job) *outbox {
-	out := &outbox{Worker: w, ctx: ctx, blank: bus.Run{FeedID: job.Cursor.FeedID, Generation: job.Generation}}
+func newOutbox(ctx context.Context, w *Worker, blank bus.Run) *outbox {
+	out := &outbox{Worker: w, ctx: ctx, blank: blank}
 	out.run = new(out.blank)
 	return out
 }

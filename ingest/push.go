@@ -140,10 +140,7 @@ func (in *Intake) enrol(ctx context.Context, page *feed.Page, stranger string) (
 	if err != nil {
 		return nil, err
 	}
-	continued := slices.IndexFunc(predecessors, func(f store.Feed) bool {
-		first := page.Entry(f.Cursor.At.Seq + 1)
-		return first != nil && first.PrevHash == f.Cursor.At.Hash && !f.PullOnly
-	})
+	continued := slices.IndexFunc(predecessors, func(f store.Feed) bool { return continues(page, &f) && !f.PullOnly })
 	if continued < 0 && stranger != "" && !in.Open {
 		return nil, feedhttp.NewProblem(http.StatusForbidden, "not_subscribed",
 			"This registry does not subscribe to %.80q. Ask its operator to run `registry feeds add --id` with that DID.", page.FeedID)
@@ -173,6 +170,12 @@ func (in *Intake) enrol(ctx context.Context, page *feed.Page, stranger string) (
 		return nil, err
 	}
 	return store.Read(ctx, in.DB, func(v *store.View) (*store.Feed, error) { return v.Subscribed(page.FeedID) })
+}
+
+// continues reports whether a page goes on where a rotated feed ended.
+func continues(page *feed.Page, predecessor *store.Feed) bool {
+	first := page.Entry(predecessor.Cursor.At.Seq + 1)
+	return first != nil && first.PrevHash == predecessor.Cursor.At.Hash
 }
 
 // checkConsent refuses a feed whose agent has not signed that it wants to be listed.

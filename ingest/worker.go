@@ -38,7 +38,7 @@ func (w *Worker) Run(ctx context.Context) error {
 }
 
 func (w *Worker) do(ctx context.Context, job *bus.Job) error {
-	out := newOutbox(ctx, w, job)
+	out := newOutbox(ctx, w, bus.Run{FeedID: job.Cursor.FeedID, Generation: job.Generation})
 	atURL := ctx
 	if job.Trusted {
 		atURL = egress.Trust(ctx, job.URL)

@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"verifeed/feed"
 	"verifeed/internal/changelog"
 	"verifeed/internal/statedir"
 	"verifeed/internal/store"
@@ -34,6 +35,7 @@ type Publisher struct {
 	mark     *statedir.Mark
 	unmarked atomic.Pointer[error] // why the committed head is not released
 	halted   atomic.Pointer[error]
+	cosigner atomic.Pointer[feed.Signer] // the key of the released head
 }
 
 // Create makes a new log in an empty data directory, with a new key.
@@ -75,6 +77,7 @@ func Open(db *store.DB, state *statedir.Dir, now func() time.Time, logger *slog.
 		return nil, err
 	}
 	p.Log = changelog.New(db, p.tip.keys)
+	p.cosigner.Store(p.tip.signer)
 	if marked, _ := p.mark.Head(); p.halted.Load() == nil && p.tip.key().Head != nil && (marked == nil || marked.Seq < p.Log.Seq()) {
 		// The last run ended between its commit and its mark, perhaps before the commit was synced.
 		if err = db.Update((*store.Tx).Touch); err == nil {
@@ -136,7 +139,17 @@ func (p *Publisher) release() error {
 	}
 	p.unmarked.Store(nil)
 	p.Log.Release(p.tip.keys)
+	p.cosigner.Store(p.tip.signer)
 	return nil
+}
+
+// Cosign vouches for an entry of a feed that has been verified. It adds nothing
+// to the log, and waits for no commit. A registry that is halted vouches for nothing.
+func (p *Publisher) Cosign(feedID string, at feed.Position) (*feed.Cosignature, error) {
+	if cause := p.halted.Load(); cause != nil {
+		return nil, *cause
+	}
+	return p.cosigner.Load().Cosign(feedID, at, feed.Timestamp(p.now(), "")), nil
 }
 
 // RotateKey ends the log's key with a rotation entry, and continues the chain

@@ -17,21 +17,39 @@ const runSize = 64 << 10
 const keptSkips = 20
 
 // AppendEntries stores a feed's next entries, and returns the bytes that took.
-func (tx *Tx) AppendEntries(n int64, entries []feed.Entry) (size int, err error) {
+// If head is that of the last, it is kept too, as half of a proof of equivocation.
+func (tx *Tx) AppendEntries(n int64, entries []feed.Entry, head *feed.Head) (size int, err error) {
 	start, lines := 0, tx.scratch[:0]
 	for i := range entries {
 		if lines = append(entries[i].AppendJSON(lines), '\n'); len(lines) < runSize && i < len(entries)-1 {
 			continue
 		}
-		if err := tx.exec(`INSERT INTO runs VALUES (?, ?, ?, ?)`, n, entries[start].Seq, entries[i].Seq, lines); err != nil {
+		own := headOf(&entries[i], head)
+		if err := tx.exec(`INSERT INTO runs VALUES (?, ?, ?, ?, ?)`, n, entries[start].Seq, entries[i].Seq, lines, own); err != nil {
 			return 0, err
 		}
-		size += len(lines)
+		size += len(lines) + len(own)
 		start, lines = i+1, lines[:0]
 	}
 	tx.scratch = lines
 	tx.verified += int64(len(entries))
 	return size, nil
+}
+
+// headOf returns the bytes of the first of heads that names an entry, or nil.
+func headOf(e *feed.Entry, heads ...*feed.Head) []byte {
+	for _, head := range heads {
+		if head != nil && head.Position() == e.Position() {
+			return head.AppendJSON(nil)
+		}
+	}
+	return nil
+}
+
+// HeadAt returns the signed head that a feed showed at a seq, or nil.
+func (v *View) HeadAt(n, seq int64) (head *feed.Head, err error) {
+	_, err = v.row(`SELECT head FROM runs WHERE feed = ? AND last_seq = ?`, args{n, seq}, asJSON[*feed.Head]{&head})
+	return head, err
 }
 
 // DeleteEntries deletes a feed's entries, before it is joined again further on.

@@ -41,3 +41,9 @@ func (v *View) CountEvidence(feedID string) (int64, error) {
 func (tx *Tx) AddEvidence(fork *feed.Fork, now time.Time) error {
 	return tx.exec(`INSERT INTO evidence VALUES (NULL, ?, ?, ?, ?)`, fork.FeedID, fork.Seq, millis{&now}, asJSON[feed.Fork]{fork})
 }
+
+// Fork returns the latest proof against a feed, or nil.
+func (v *View) Fork(feedID string) (fork *feed.Fork, err error) {
+	_, err = v.row(`SELECT proof FROM evidence WHERE feed_id = ? ORDER BY n DESC`, args{feedID}, asJSON[*feed.Fork]{&fork})
+	return fork, err
+}

@@ -187,15 +187,21 @@ func (tx *Tx) ClearFeed(n int64) error {
 		`DELETE FROM runs WHERE feed = ?`,
 		`DELETE FROM folds WHERE feed = ?`,
 		`DELETE FROM skips WHERE feed = ?`,
+		`DELETE FROM news WHERE feed = ?`,
 		`DELETE FROM documents WHERE feed = ?`)
 }
 
-// DeleteFeed deletes a subscription, and all that has been read from it.
+// DeleteFeed deletes a subscription, and all that has been read from it. Its DID is then [View.Removed].
 func (tx *Tx) DeleteFeed(n int64) error {
 	if err := tx.ClearFeed(n); err != nil {
 		return err
 	}
-	return tx.exec(`DELETE FROM feeds WHERE n = ?`, n)
+	return tx.execEach(args{n}, `INSERT OR IGNORE INTO removed SELECT id FROM feeds WHERE n = ?`, `DELETE FROM feeds WHERE n = ?`)
+}
+
+// Removed reports whether a subscription to a DID has ever been deleted.
+func (v *View) Removed(id string) (bool, error) {
+	return v.row(`SELECT 1 FROM removed WHERE id = ?`, args{id}, new(int))
 }
 
 // DeleteBlocked deletes what is left of the feeds that a DID or domain blocked.

@@ -144,6 +144,7 @@ CREATE TABLE runs (
   first_seq INTEGER NOT NULL,
   last_seq  INTEGER NOT NULL,
   entries   BLOB NOT NULL,
+  head      BLOB, -- the signed head of last_seq, if it came with the entries
   UNIQUE (feed, last_seq)
 ) STRICT;
 
@@ -193,3 +194,50 @@ CREATE TABLE webhooks (
   disabled_at   INTEGER NOT NULL,
   problem       BLOB
 ) STRICT;
+
+-- Other registries.
+
+-- The feeds in the order of their last change, which is what peers ask for.
+CREATE TABLE news (
+  n    INTEGER PRIMARY KEY, -- rises with the clock, so that a restore takes no peer's cursor back
+  feed INTEGER NOT NULL UNIQUE
+) STRICT;
+
+-- The feeds that the operator has removed, which no peer can bring back.
+CREATE TABLE removed (id TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;
+
+-- The Peer type explains the columns.
+CREATE TABLE peers (
+  n     INTEGER PRIMARY KEY AUTOINCREMENT,
+  url   TEXT NOT NULL,
+  adopt INTEGER NOT NULL,
+  place BLOB NOT NULL,
+  heard INTEGER NOT NULL,
+  told  INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE peer_keys (
+  feed_id TEXT NOT NULL,
+  peer    INTEGER NOT NULL,
+  head    BLOB, -- the key's latest that has been reached
+  PRIMARY KEY (feed_id, peer)
+) STRICT;
+
+CREATE TABLE peer_log (
+  peer  INTEGER NOT NULL,
+  seq   INTEGER NOT NULL,
+  entry BLOB NOT NULL,
+  head  BLOB, -- the signed head of this seq, if one was seen
+  UNIQUE (peer, seq)
+) STRICT;
+
+-- The agents' feeds that are still to be read from a peer's relay.
+CREATE TABLE errands (
+  peer    INTEGER NOT NULL,
+  feed_id TEXT NOT NULL,
+  adopts  INTEGER NOT NULL,
+  tries   INTEGER NOT NULL,
+  due_at  INTEGER NOT NULL,
+  PRIMARY KEY (peer, feed_id)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX errands_by_due ON errands (peer, adopts, due_at);

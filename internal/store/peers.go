@@ -1,0 +1,144 @@
+package store
+
+import (
+	"time"
+
+	"verifeed/feed"
+	"verifeed/feed/feedhttp"
+)
+
+// A Peer is another registry, whose log we verify and with which we exchange heads.
+type Peer struct {
+	N     int64  // the row, never reused
+	URL   string // the operator's, so it may be private, or hold a secret
+	Adopt bool
+	Place feedhttp.Place // in its log
+	Heard int64          // how far we have read its news
+	Told  int64          // how far we have sent it ours
+}
+
+func (p *Peer) columns() []any {
+	return []any{&p.N, &p.URL, &p.Adopt, asJSON[feedhttp.Place]{&p.Place}, &p.Heard, &p.Told}
+}
+
+// Peers returns the peers, in the order in which they were added.
+func (v *View) Peers() ([]Peer, error) {
+	return collect(v.conn, `SELECT * FROM peers ORDER BY n`, nil, (*Peer).columns)
+}
+
+// Peer returns the peer with this N, or nil.
+func (v *View) Peer(n int64) (*Peer, error) {
+	return first(v.conn, `SELECT * FROM peers WHERE n = ?`, args{n}, (*Peer).columns)
+}
+
+// AddPeer stores a peer of whose log nothing has been read, and returns its N.
+func (tx *Tx) AddPeer(feedID, url string, adopt bool) (int64, error) {
+	n, err := tx.insert(`INSERT INTO peers VALUES (NULL, ?, ?, ?, 0, 0)`, url, adopt, asJSON[feedhttp.Place]{new(feedhttp.Start(feedID))})
+	if err != nil {
+		return 0, err
+	}
+	return n, tx.exec(`INSERT INTO peer_keys VALUES (?, ?, NULL)`, feedID, n)
+}
+
+// ConfigurePeer changes a peer's settings. Its news is then read again from the start.
+func (tx *Tx) ConfigurePeer(n int64, url string, adopt bool) error {
+	return tx.execEach(args{n, url, adopt},
+		`UPDATE peers SET (url, adopt, heard) = (?2, ?3, 0) WHERE n = ?1`,
+		`DELETE FROM errands WHERE peer = ?1 AND adopts AND NOT ?3`)
+}
+
+// SetGossip notes how far news has been exchanged with a peer.
+func (tx *Tx) SetGossip(p *Peer) error {
+	return tx.exec(`UPDATE peers SET (heard, told) = (?, ?) WHERE n = ?`, p.Heard, p.Told, p.N)
+}
+
+// DeletePeer deletes a peer and our copy of its log. Evidence against it stays.
+func (tx *Tx) DeletePeer(n int64) error {
+	return tx.execEach(args{n},
+		`DELETE FROM peers WHERE n = ?`,
+		`DELETE FROM peer_keys WHERE peer = ?`,
+		`DELETE FROM peer_log WHERE peer = ?`,
+		`DELETE FROM errands WHERE peer = ?`)
+}
+
+// A PeerKey is a key that has signed a peer's log.
+type PeerKey struct {
+	FeedID string
+	Peer   int64
+	Head   *feed.Head // its latest that has been reached, or nil
+}
+
+func (k *PeerKey) columns() []any { return []any{&k.FeedID, &k.Peer, asJSON[*feed.Head]{&k.Head}} }
+
+// PeerKey returns the key with a DID, or nil.
+func (v *View) PeerKey(feedID string) (*PeerKey, error) {
+	return first(v.conn, `SELECT * FROM peer_keys WHERE feed_id = ? ORDER BY peer`, args{feedID}, (*PeerKey).columns)
+}
+
+// PeerFork returns a proof against any key of a peer's log, or nil.
+func (v *View) PeerFork(n int64) (fork *feed.Fork, err error) {
+	_, err = v.row(`SELECT proof FROM evidence WHERE feed_id IN (SELECT feed_id FROM peer_keys WHERE peer = ?) ORDER BY n`,
+		args{n}, asJSON[*feed.Fork]{&fork})
+	return fork, err
+}
+
+// AppendPeerLog stores the next entries of a peer's log, with the heads that name them.
+func (tx *Tx) AppendPeerLog(n int64, run feedhttp.Run) error {
+	var latest []byte
+	for i := range run.Entries {
+		e := &run.Entries[i]
+		head := headOf(e, run.Head, run.Place.Reached)
+		if head != nil {
+			latest = head
+		}
+		tx.scratch = e.AppendJSON(tx.scratch[:0])
+		if err := tx.exec(`INSERT INTO peer_log VALUES (?, ?, ?, ?)`, n, e.Seq, tx.scratch, head); err != nil {
+			return err
+		}
+	}
+	err := tx.exec(`INSERT INTO peer_keys VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET head = coalesce(excluded.head, head)`,
+		run.Entries[0].FeedID, n, latest)
+	if err != nil {
+		return err
+	}
+	return tx.exec(`UPDATE peers SET place = ? WHERE n = ?`, asJSON[feedhttp.Place]{&run.Place}, n)
+}
+
+// PeerEntry returns an entry of a peer's log and the head that names it. Either may be nil.
+func (v *View) PeerEntry(n, seq int64) (e *feed.Entry, head *feed.Head, err error) {
+	var data []byte
+	_, err = v.row(`SELECT entry, head FROM peer_log WHERE peer = ? AND seq = ?`, args{n, seq}, &data, asJSON[*feed.Head]{&head})
+	e, err = parseEntry(data, err)
+	return e, head, err
+}
+
+// An Errand is an agent's feed that is still to be read from a peer's relay.
+type Errand struct {
+	FeedID string
+	Adopts bool // we do not subscribe to it yet
+	Tries  int
+	DueAt  time.Time
+}
+
+func (e *Errand) columns() []any { return []any{&e.FeedID, &e.Adopts, &e.Tries, millis{&e.DueAt}} }
+
+// Errands returns up to limit of a peer's errands that are due, and that adopt or do not.
+func (v *View) Errands(peer int64, adopts bool, now time.Time, limit int) ([]Errand, error) {
+	return collect(v.conn, `SELECT feed_id, adopts, tries, due_at FROM errands WHERE peer = ? AND adopts = ? AND due_at <= ? ORDER BY due_at LIMIT ?`,
+		args{peer, adopts, millis{&now}, limit}, (*Errand).columns)
+}
+
+// CountErrands returns the number of a peer's errands.
+func (v *View) CountErrands(peer int64) (int64, error) {
+	return v.count(`SELECT count(*) FROM errands WHERE peer = ?`, peer)
+}
+
+// PutErrand stores an errand, in place of any for the same feed.
+func (tx *Tx) PutErrand(peer int64, e *Errand) error {
+	return tx.exec(`INSERT OR REPLACE INTO errands VALUES (?, ?, ?, ?, ?)`, append(args{peer}, e.columns()...)...)
+}
+
+// DeleteErrand deletes an errand.
+func (tx *Tx) DeleteErrand(peer int64, feedID string) error {
+	return tx.exec(`DELETE FROM errands WHERE peer = ? AND feed_id = ?`, peer, feedID)
+}
