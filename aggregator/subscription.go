@@ -70,6 +70,9 @@ func (s *subscription) settle() error {
 	}
 	if s.Missing == 0 {
 		s.DocumentsDueAt, s.DocumentFailures = time.Time{}, 0
+	} else if s.DocumentsDueAt.IsZero() && s.Cursor.Complete() {
+		// The rest of the job may never come, or may have come first.
+		s.DocumentsDueAt = s.now.Add(uploadTime)
 	}
 	s.feeds = append(s.feeds, s.Feed)
 	if s.Problem.Code != s.was.Problem.Code && s.Problem.Code != "" {
