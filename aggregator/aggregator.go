@@ -69,14 +69,17 @@ func (w *Writer) commit(write func(*transaction) error) error {
 		t.tx, t.publish = tx, publish
 		return write(t)
 	})
-	if err != nil {
+	if errors.Is(err, store.ErrUnreleased) {
+		// The feeds have changed all the same, and doing it again may not touch them.
+		t.receipts = nil
+	} else if err != nil {
 		return err
 	}
 	for _, notice := range t.notices {
 		notice()
 	}
 	w.Committed(t.feeds, t.receipts)
-	return nil
+	return err
 }
 
 // retryPause is the time between attempts while the database cannot be written.

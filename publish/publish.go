@@ -127,7 +127,10 @@ func (p *Publisher) commit(write func(*appender) error) error {
 		return err
 	}
 	p.tip = a.tip
-	return p.release()
+	if err := p.release(); err != nil {
+		return fmt.Errorf("%w: %w", store.ErrUnreleased, err)
+	}
+	return nil
 }
 
 // release marks the committed head, and then lets it be served.

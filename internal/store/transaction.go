@@ -15,9 +15,12 @@ import (
 )
 
 var (
-	// ErrUnavailable marks a write that certainly did not happen, for a cause
-	// that may pass, such as a full disk.
+	// ErrUnavailable marks a write that failed for a cause that may pass, such as
+	// a full disk. It is safe to make again.
 	ErrUnavailable = errors.New("the database cannot be written")
+	// ErrUnreleased marks, beside ErrUnavailable, a write that did happen, and
+	// whose head cannot be served yet.
+	ErrUnreleased = errors.New("the commit is not released")
 	// ErrHalted marks a write that is refused because signing could fork our log.
 	ErrHalted = errors.New("signing is refused")
 	// ErrUnknownOutcome marks a commit that may or may not be on disk. Nothing
