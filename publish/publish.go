@@ -188,15 +188,17 @@ const (
 // works, so that readiness comes back with no other work to show it.
 func (p *Publisher) Run(ctx context.Context) error {
 	var expireAt time.Time
-	for ticks := time.Tick(time.Second); ; {
+	for {
+		before := p.Err()
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-ticks:
+		case <-time.After(time.Second):
 		}
 		err := p.Err()
 		switch now := p.now(); {
-		case errors.Is(err, store.ErrUnavailable):
+		// While another write keeps failing, a smaller one that fits would prove nothing.
+		case errors.Is(err, store.ErrUnavailable) && errors.Is(err, before):
 			err = p.commit(func(a *appender) error { return a.tx.Touch() })
 		case err == nil && now.After(expireAt):
 			err = p.commit(func(a *appender) error {
