@@ -7,10 +7,12 @@ import (
 	"log/slog"
 	"net/http"
 	"net/netip"
+	"net/url"
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"verifeed/feed/feedhttp"
 	"verifeed/internal/changelog"
 	"verifeed/internal/directory"
 )
@@ -64,6 +66,11 @@ func (s *Site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		header.Set("Access-Control-Allow-Methods", "GET, POST")
 		header.Set("Access-Control-Allow-Headers", "Content-Type, Last-Event-ID, Mcp-Protocol-Version, Mcp-Method, Mcp-Name")
 		w.WriteHeader(http.StatusNoContent)
+		return
+	}
+	// A parameter that cannot be decoded would otherwise pass for one left out.
+	if _, err := url.ParseQuery(r.URL.RawQuery); err != nil {
+		feedhttp.WriteError(w, feedhttp.NewProblem(http.StatusBadRequest, "bad_parameter", "The query cannot be decoded; percent-encode each %% and ; in it."))
 		return
 	}
 	token, _ := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
