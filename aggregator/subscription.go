@@ -34,6 +34,7 @@ func (t *transaction) with(id string, change func(*subscription) error) error {
 }
 
 func (t *transaction) open(f *store.Feed, change func(*subscription) error) error {
+	f.Rebase(t.now)
 	s := &subscription{transaction: t, Feed: f, was: *f}
 	if err := change(s); err != nil {
 		return err

@@ -144,7 +144,9 @@ func (in *Intake) PutDocument(ctx context.Context, digest string, body io.Reader
 }
 
 func (in *Intake) checkAllowance(f *store.Feed) error {
-	wait := f.ReadyAt.Sub(in.Now())
+	now := in.Now()
+	f.Rebase(now)
+	wait := f.ReadyAt.Sub(now)
 	if wait <= 0 {
 		return nil
 	}

@@ -48,7 +48,7 @@ func (a *agenda) Pop() any {
 
 // set puts a task on the agenda, or moves it.
 func (a *agenda) set(t *task, due time.Time) {
-	if t.due = due; t.index < 0 {
+	if t.due = due.Round(0); t.index < 0 {
 		heap.Push(a, t)
 	} else {
 		heap.Fix(a, t.index)

@@ -45,17 +45,31 @@ type Scheduler struct {
 	running     map[uint64]*task
 	runningSlow int
 	wake        chan struct{}
+	lastNow     time.Time
+}
+
+// now reads the wall clock, by which the database's times go. If that has been
+// set back, so is every task.
+func (s *Scheduler) now() time.Time {
+	now := s.Now().Round(0)
+	if step := now.Sub(s.lastNow); step < 0 {
+		for _, t := range s.tasks {
+			t.due = t.due.Add(step)
+		}
+	}
+	s.lastNow = now
+	return now
 }
 
 // Load reads the subscriptions. It comes before any other method.
 func (s *Scheduler) Load(ctx context.Context) error {
 	s.tasks, s.lanes, s.busy, s.running = map[taskKey]*task{}, map[laneKey]*lane{}, map[*lane]bool{}, map[uint64]*task{}
 	s.wake = make(chan struct{}, 1)
-	// The interval may have been shortened, or the clock set back.
-	latest := s.Now().Add(s.Interval + s.Interval/10)
+	// The interval may have been shortened.
+	latest := s.now().Add(s.Interval + s.Interval/10)
 	return s.DB.View(ctx, func(v *store.View) error {
 		return v.EachOutline(func(f *store.Feed) {
-			if f.Failures == 0 && f.DueAt.After(latest) {
+			if f.Rebase(s.now()); f.Failures == 0 && f.DueAt.After(latest) {
 				f.DueAt = latest.Add(-rand.N(s.Interval))
 			}
 			s.plan(f)
@@ -71,7 +85,7 @@ func (s *Scheduler) Committed(feeds []*store.Feed, receipts []bus.Receipt) {
 		if t := s.running[r.Ticket]; t != nil {
 			// If no feed follows, the row is read again and the task dropped or planned.
 			s.stop(t)
-			s.agenda.set(t, s.Now().Add(time.Second))
+			s.agenda.set(t, s.now().Add(time.Second))
 		}
 	}
 	for _, f := range feeds {
@@ -84,9 +98,10 @@ func (s *Scheduler) Committed(feeds []*store.Feed, receipts []bus.Receipt) {
 func (s *Scheduler) Poke(f *store.Feed) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	f.Rebase(s.now())
 	for _, documents := range []bool{false, true} {
 		if t := s.tasks[taskKey{f.N, documents}]; t != nil {
-			if t.poked = later(s.Now(), f.ReadyAt); t.ticket == 0 && t.index >= 0 && t.poked.Before(t.due) {
+			if t.poked = later(s.now(), f.ReadyAt); t.ticket == 0 && t.index >= 0 && t.poked.Before(t.due) {
 				s.agenda.set(t, t.poked)
 			}
 		}
@@ -108,7 +123,7 @@ func (s *Scheduler) Reissue() {
 func (s *Scheduler) Overdue() (longest time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	now := s.Now()
+	now := s.now()
 	if len(s.agenda) > 0 {
 		longest = max(0, now.Sub(s.agenda[0].due))
 	}
@@ -141,6 +156,7 @@ func later(a, b time.Time) time.Time {
 }
 
 func (s *Scheduler) plan(f *store.Feed) {
+	f.Rebase(s.now())
 	for _, documents := range []bool{false, true} {
 		key := taskKey{f.N, documents}
 		due, wanted := dueAt(f, documents)
@@ -234,14 +250,15 @@ func (s *Scheduler) idleFor() time.Duration {
 	if len(s.agenda) == 0 {
 		return time.Minute
 	}
-	return min(max(s.agenda[0].due.Sub(s.Now()), tick), time.Minute)
+	now := s.now()
+	return min(max(s.agenda[0].due.Sub(now), tick), time.Minute)
 }
 
 // issue starts the due tasks that have room, and makes their jobs.
 func (s *Scheduler) issue(ctx context.Context) (jobs []bus.Job, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	now := s.Now()
+	now := s.now()
 	started := s.start(now)
 	if len(started) == 0 {
 		return nil, nil
@@ -257,6 +274,7 @@ func (s *Scheduler) issue(ctx context.Context) (jobs []bus.Job, err error) {
 				s.rouse()
 				continue
 			}
+			f.Rebase(now)
 			if _, wanted := dueAt(f, t.documents); !wanted || f.ReadyAt.After(now) {
 				s.stop(t)
 				s.plan(f)

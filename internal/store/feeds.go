@@ -75,6 +75,17 @@ func NewFeed(id string) *Feed {
 // so that one never recurs after a removal or a restore.
 func (f *Feed) NextGeneration() { f.Generation = rand.Int64() }
 
+// Rebase moves the feed's times back if the clock has been set back since it
+// was checked, so that it does not wait for the clock to catch up.
+func (f *Feed) Rebase(now time.Time) {
+	step := now.Sub(f.CheckedAt)
+	for _, t := range []*time.Time{&f.CheckedAt, &f.DueAt, &f.DocumentsDueAt, &f.ReadyAt} {
+		if step < 0 && !t.IsZero() {
+			*t = t.Add(step)
+		}
+	}
+}
+
 // Active reports whether the feed takes entries.
 func (f *Feed) Active() bool { return f.State == New || f.State == Following || f.State == Failing }
 
@@ -144,9 +155,10 @@ func (v *View) Feeds(state string, after int64, limit int) ([]Feed, error) {
 // where it is and when it is due. The value is reused.
 func (v *View) EachOutline(f func(*Feed)) error {
 	var o Feed
-	return v.rows(`SELECT n, id, state, url, located, succeeded, failures, due_at, documents_due_at, ready_at FROM feeds`, nil,
+	return v.rows(`SELECT n, id, state, url, located, succeeded, failures, checked_at, due_at, documents_due_at, ready_at FROM feeds`, nil,
 		func() bool { f(&o); return true },
-		&o.N, &o.ID, &o.State, &o.URL, &o.Located, &o.Succeeded, &o.Failures, millis{&o.DueAt}, millis{&o.DocumentsDueAt}, millis{&o.ReadyAt})
+		&o.N, &o.ID, &o.State, &o.URL, &o.Located, &o.Succeeded, &o.Failures,
+		millis{&o.CheckedAt}, millis{&o.DueAt}, millis{&o.DocumentsDueAt}, millis{&o.ReadyAt})
 }
 
 // CountFeeds returns the number of subscriptions in each state.
