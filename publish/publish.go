@@ -34,6 +34,7 @@ type Publisher struct {
 	tip      tip        // as committed
 	mark     *statedir.Mark
 	unmarked atomic.Pointer[error] // why the committed head is not released
+	refused  atomic.Pointer[error] // why the last commit failed, whatever smaller writes have fitted since
 	halted   atomic.Pointer[error]
 	cosigner atomic.Pointer[feed.Signer] // the key of the released head
 }
@@ -89,7 +90,7 @@ func Open(db *store.DB, state *statedir.Dir, now func() time.Time, logger *slog.
 
 // Err returns why nothing can be committed now, or nil.
 func (p *Publisher) Err() error {
-	for _, cause := range []*error{p.halted.Load(), p.unmarked.Load()} {
+	for _, cause := range []*error{p.halted.Load(), p.unmarked.Load(), p.refused.Load()} {
 		if cause != nil {
 			return *cause
 		}
@@ -123,6 +124,11 @@ func (p *Publisher) commit(write func(*appender) error) error {
 		}
 		return a.finish()
 	})
+	if errors.Is(err, store.ErrUnavailable) {
+		p.refused.Store(&err)
+	} else if p.db.Err() == nil || errors.Is(err, store.ErrUnknownOutcome) {
+		p.refused.Store(nil)
+	}
 	if err != nil || a.at == p.tip.key().Tip() {
 		return err
 	}
