@@ -108,6 +108,7 @@ func (p *Publisher) Commit(write func(tx *store.Tx, publish func(store.Update) (
 func (p *Publisher) commit(write func(*appender) error) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	defer p.db.Trim()
 	if cause := p.halted.Load(); cause != nil {
 		return *cause
 	}

@@ -238,6 +238,7 @@ func (m *Mirror) advance(ctx context.Context, next func() (arrival, error)) erro
 	}
 	m.place = a.Place
 	m.Log.Release(keys)
+	m.db.Trim()
 	m.setCurrent(m.currentAfter(a))
 	return nil
 }

@@ -40,6 +40,8 @@ type DB struct {
 	mu      sync.Mutex // held for a write transaction
 	writer  *conn
 	failure atomic.Pointer[error]
+	erased  bool  // what has been erased may linger in the write-ahead log
+	walHeld int64 // that log's size when a reader last kept it from being emptied
 }
 
 // A View reads one state of the database.
@@ -86,6 +88,7 @@ func (db *DB) Update(write func(*Tx) error) error {
 	if err := db.Err(); errors.Is(err, ErrUnknownOutcome) {
 		return err
 	}
+	db.trim()
 	tx := &Tx{View: View{db.writer}}
 	err := tx.run(write, db.WrapWrite)
 	if hasCode(err, sqlite3.ErrFull, sqlite3.ErrIoErr, sqlite3.ErrBusy, sqlite3.ErrReadonly, sqlite3.ErrNomem, sqlite3.ErrCantOpen) &&
@@ -96,11 +99,7 @@ func (db *DB) Update(write func(*Tx) error) error {
 	if err == nil && tx.wrote || errors.Is(err, ErrUnavailable) || errors.Is(err, ErrUnknownOutcome) {
 		db.failure.Store(&err)
 	}
-	if err == nil && tx.erased {
-		// Old pages linger in the write-ahead log. If a reader is in the way,
-		// they are overwritten as it is reused.
-		_ = tx.exec(`PRAGMA wal_checkpoint(TRUNCATE)`)
-	}
+	db.erased = db.erased || err == nil && tx.erased
 	return err
 }
 
