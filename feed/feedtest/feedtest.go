@@ -21,6 +21,9 @@ import (
 // A Feed is a publisher that keeps its log in memory. It is safe for
 // concurrent use, and panics on a payload or document that it cannot sign.
 type Feed struct {
+	// Now, if set before the first entry, dates what the feed signs.
+	Now func() time.Time
+
 	signer *feed.Signer
 
 	mu        sync.Mutex
@@ -50,7 +53,7 @@ func (f *Feed) Append(payload any) feed.Entry {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	tip := f.tip()
-	e := must(f.signer.Entry(tip, stamp(tip.Since()+1), payload))
+	e := must(f.signer.Entry(tip, f.stamp(tip.Since()+1), payload))
 	f.entries, f.head = append(f.entries, e), nil
 	return e
 }
@@ -101,7 +104,7 @@ func (f *Feed) Page(since int64, limit int) *feed.Page {
 		return feed.NewPage(f.ID(), since, nil, nil)
 	}
 	if f.head == nil {
-		f.head = f.signer.Head(f.tip(), stamp(f.tip().Seq))
+		f.head = f.signer.Head(f.tip(), f.stamp(f.tip().Seq))
 	}
 	entries := f.entries[min(max(since+1-f.entries[0].Seq, 0), int64(len(f.entries))):]
 	if limit > 0 {
@@ -116,7 +119,7 @@ func (f *Feed) Page(since int64, limit int) *feed.Page {
 func (f *Feed) Branch(n int) *Feed {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return &Feed{signer: f.signer, entries: slices.Clone(f.entries[:n]), documents: maps.Clone(f.documents)}
+	return &Feed{Now: f.Now, signer: f.signer, entries: slices.Clone(f.entries[:n]), documents: maps.Clone(f.documents)}
 }
 
 // Prune drops the entries before a seq.
@@ -133,7 +136,7 @@ func (f *Feed) Succeed(name string, payload any) *Feed {
 	defer f.mu.Unlock()
 	next := New(name)
 	next.documents = maps.Clone(f.documents)
-	next.entries = []feed.Entry{must(next.signer.Entry(f.tip(), stamp(f.tip().Seq+1), payload))}
+	next.entries = []feed.Entry{must(next.signer.Entry(f.tip(), f.stamp(f.tip().Seq+1), payload))}
 	return next
 }
 
@@ -198,8 +201,11 @@ func (f *Feed) Serve(t interface{ Cleanup(func()) }) string {
 	return server.URL + "/feed"
 }
 
-// stamp gives each seq a second of its own.
-func stamp(seq int64) string {
+// stamp gives each seq a second of its own, unless there is a clock.
+func (f *Feed) stamp(seq int64) string {
+	if f.Now != nil {
+		return feed.Timestamp(f.Now(), "")
+	}
 	return feed.Timestamp(time.Date(2027, 1, 1, 0, 0, int(seq), 0, time.UTC), "")
 }
 
