@@ -36,3 +36,18 @@ func (v *View) Subscribed(name string) (*Feed, error) {
 	}
 	return f, err
 }
+
+// Relayed is [View.Subscribed] for a caller who wants the feed's entries, which not every feed shows.
+func (v *View) Relayed(name string) (*Feed, error) {
+	f, err := v.Subscribed(name)
+	switch {
+	case err != nil:
+		return nil, err
+	case f.State == Blocked:
+		return nil, feedhttp.NewProblem(http.StatusGone, "blocked", "The operator has blocked this feed, and it has been erased.")
+	case f.Foreign:
+		return nil, feedhttp.NewProblem(http.StatusForbidden, "not_relayed",
+			"The feed has entries that are neither agent/* nor feed/*, so it is not relayed; read it from its publisher.")
+	}
+	return f, nil
+}

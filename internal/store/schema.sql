@@ -22,6 +22,9 @@ CREATE TABLE log (
   entry BLOB NOT NULL
 ) STRICT;
 CREATE INDEX log_by_agent ON log (agent);
+-- The first 8 digits of entry_hash, which a canonical entry begins with. Blocks
+-- of seqs come first, so that an append writes only at the end of the index.
+CREATE INDEX log_by_hash ON log (seq >> 9, substr(entry, 23, 8));
 
 CREATE TABLE agents (
   n          INTEGER PRIMARY KEY,

@@ -82,12 +82,20 @@ func (h *Health) Summary(ctx context.Context, site *web.Site) (status Summary, e
 	for _, add := range h.Backlogs {
 		add(ctx, status.Backlog)
 	}
-	cause := h.Ready()
-	if problem, ok := errors.AsType[*feedhttp.Problem](store.Refusal(cause)); ok {
-		status.Problem = &feedhttp.Trouble{Code: problem.Code, Message: problem.Detail}
-		if web.CallerOf(ctx).Operator {
-			status.Problem.Detail = cause.Error()
-		}
-	}
+	status.Problem = h.Trouble(ctx)
 	return status, err
+}
+
+// Trouble returns why the registry is not ready, for the caller of a context, or nil.
+func (h *Health) Trouble(ctx context.Context) *feedhttp.Trouble {
+	cause := h.Ready()
+	problem, ok := errors.AsType[*feedhttp.Problem](store.Refusal(cause))
+	if !ok {
+		return nil
+	}
+	trouble := &feedhttp.Trouble{Code: problem.Code, Message: problem.Detail}
+	if web.CallerOf(ctx).Operator {
+		trouble.Detail = cause.Error()
+	}
+	return trouble
 }

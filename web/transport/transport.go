@@ -106,15 +106,9 @@ func (s routes) relay(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	page, err := changelog.Read(r.Context(), s.Log, func(v *store.View) (feedhttp.Served, error) {
-		f, err := v.Subscribed(r.PathValue("name"))
-		switch {
-		case err != nil:
+		f, err := v.Relayed(r.PathValue("name"))
+		if err != nil {
 			return feedhttp.Served{}, err
-		case f.State == store.Blocked:
-			return feedhttp.Served{}, feedhttp.NewProblem(http.StatusGone, "blocked", "The operator has blocked this feed, and it has been erased.")
-		case f.Foreign:
-			return feedhttp.Served{}, feedhttp.NewProblem(http.StatusForbidden, "not_relayed",
-				"The feed has entries that are neither agent/* nor feed/*, so it is not relayed; read it from its publisher.")
 		}
 		return v.Relay(f, q.Since, q.Limit)
 	})

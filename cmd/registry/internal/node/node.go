@@ -100,7 +100,9 @@ func Open(ctx context.Context, c Config, env Environment) (_ *Node, err error) {
 	if err := n.openWebhooks(ctx, c, blocks, env); err != nil {
 		return nil, err
 	}
-	api.MountFeeds(n.Site, api.Controls{Writer: writer, Intake: intake, Poke: scheduler.Poke, RotateKey: publisher.RotateKey})
+	controls := api.Controls{Writer: writer, Intake: intake, Poke: scheduler.Poke, RotateKey: publisher.RotateKey}
+	api.MountFeeds(n.Site, controls)
+	n.pages.Operate(controls)
 	n.gauge("poll_overdue_seconds", "How long the most overdue poll has waited.", func() float64 { return scheduler.Overdue().Seconds() })
 	return n, nil
 }

@@ -12,6 +12,7 @@ import (
 	"verifeed/internal/store"
 	"verifeed/web"
 	"verifeed/web/api"
+	"verifeed/web/ui"
 )
 
 // A Node is an open registry.
@@ -24,6 +25,7 @@ type Node struct {
 
 	listener net.Listener
 	health   api.Health
+	pages    *ui.Pages
 	metrics  prometheus.Registerer
 	parts    []func(context.Context) error // each runs until its context ends
 	closers  []func() error

@@ -20,6 +20,7 @@ import (
 	"verifeed/web/mcp"
 	"verifeed/web/nanda"
 	"verifeed/web/transport"
+	"verifeed/web/ui"
 )
 
 // The files of a data directory by which a command finds the registry beside it.
@@ -69,6 +70,7 @@ func (n *Node) openSite(dataDir string, c HTTP, open bool, log *changelog.Log, e
 	nanda.Mount(n.Site)
 	mcp.Mount(n.Site)
 	api.MountStatus(n.Site, &n.health)
+	n.pages = ui.Mount(n.Site, &n.health)
 	n.metrics = api.MountMetrics(n.Site, &n.health)
 	return nil
 }

@@ -1,0 +1,61 @@
+package ui
+
+import (
+	"context"
+	"slices"
+
+	"verifeed/feed/feedhttp"
+	"verifeed/web/api"
+)
+
+// A Section is a table that another part of the registry adds to the operator's page.
+type Section struct {
+	Title   string
+	About   string   // a sentence under the title
+	Command string   // adds the first row
+	JSON    string   // the route that lists the rows, with no slash before it
+	Columns []string // the headings of each row's cells
+	// Rows returns up to limit rows, and how many there are in all.
+	Rows func(ctx context.Context, limit int) (rows []Row, total int64, err error)
+}
+
+// A Row is one row of a [Section]. Its text is shown as text.
+type Row struct {
+	Name    string // a URL or a DID
+	State   string // one word; style.css gives the known ones a colour
+	Cells   []string
+	Problem *feedhttp.Trouble
+}
+
+// AddSection adds a section to the operator's page. Call it before the site serves.
+func (p *Pages) AddSection(s Section) { p.sections = append(p.sections, s) }
+
+type filledSection struct {
+	Section
+	Shown []Row
+	More  int64
+}
+
+// Webhooks returns the section that lists webhooks, those with a problem first.
+func Webhooks(hooks api.Webhooks) Section {
+	return Section{
+		Title: "Webhooks", About: "to which the log's pages are sent", JSON: "v1/webhooks",
+		Command: "registry webhooks add https://subscriber.example/hook", Columns: []string{"Lag", "Delivered"},
+		Rows: func(_ context.Context, limit int) ([]Row, int64, error) {
+			var troubled, sound []Row
+			all := hooks.List()
+			for _, w := range all {
+				row := Row{Name: w.URL, State: w.State, Cells: []string{count(w.Lag, "entry"), "never"}, Problem: w.Problem}
+				if w.DeliveredAt != nil {
+					row.Cells[1] = ago(*w.DeliveredAt)
+				}
+				if w.Problem != nil {
+					troubled = append(troubled, row)
+				} else {
+					sound = append(sound, row)
+				}
+			}
+			return slices.Concat(troubled, sound)[:min(limit, len(all))], int64(len(all)), nil
+		},
+	}
+}
