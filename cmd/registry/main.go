@@ -19,6 +19,7 @@ type commands struct {
 	Serve     serveCmd     `cmd:"" help:"Run a registry."`
 	Worker    workerCmd    `cmd:"" help:"Fetch and verify feeds for a registry, over NATS."`
 	Mirror    mirrorCmd    `cmd:"" help:"Run a verifying read replica of a registry."`
+	Demo      demoCmd      `cmd:"" help:"Run a throwaway registry with live sample agents, two of which misbehave."`
 	Status    statusCmd    `cmd:"" help:"Show a registry's head, counts and backlog."`
 	Feeds     feedsCmd     `cmd:"" help:"Manage a registry's subscriptions."`
 	Agents    agentsCmd    `cmd:"" help:"Read a registry's directory."`
