@@ -7,10 +7,12 @@ import (
 	"context"
 	"net/http"
 	"net/url"
+	"runtime"
 	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/sync/semaphore"
 
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
@@ -27,11 +29,13 @@ type Directory struct {
 
 	log   *changelog.Log
 	index *search.Index
+	// turns keeps searches, which use a core each, from taking every connection to the database.
+	turns *semaphore.Weighted
 }
 
 // New returns the directory of a log that is served at a public URL.
 func New(log *changelog.Log, index *search.Index, publicURL string) *Directory {
-	d := &Directory{log: log, index: index}
+	d := &Directory{log: log, index: index, turns: semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0)))}
 	if parsed, err := url.Parse(publicURL); err == nil {
 		d.Host = strings.ToLower(parsed.Hostname())
 	}

@@ -83,11 +83,7 @@ func (d *Directory) Search(ctx context.Context, q Query, cursor string, limit in
 		})
 		return page, err
 	}
-	query, err := d.prepare(ctx, q)
-	if err == nil {
-		indexed := d.index.Seq() // read first, so that the view holds it
-		err = d.log.View(ctx, func(v *store.View) error { return page.rank(v, d.index, indexed, query, from, limit) })
-	}
+	err = d.ask(ctx, q, func(v *store.View, query search.Query) error { return page.rank(v, d.index, query, from, limit) })
 	return page, err
 }
 
@@ -100,21 +96,17 @@ func (d *Directory) CursorAt(ctx context.Context, offset int64) (string, error) 
 // Count returns up to limit of a field's commonest values among the agents
 // that a query finds, and the sum of all its values' counts.
 func (d *Directory) Count(ctx context.Context, q Query, field search.Field, limit int) (buckets []search.Bucket, sum int, err error) {
-	query, err := d.prepare(ctx, q)
-	if err != nil {
-		return nil, 0, err
-	}
-	err = d.log.View(ctx, func(v *store.View) error {
+	err = d.ask(ctx, q, func(v *store.View, query search.Query) error {
 		buckets, sum, err = d.index.Count(v, query, field, limit)
 		return err
 	})
 	return buckets, sum, err
 }
 
-// prepare returns a query for the index, once that can answer.
-func (d *Directory) prepare(ctx context.Context, q Query) (search.Query, error) {
+// ask calls answer with a query for the index, once that is built and it is this query's turn.
+func (d *Directory) ask(ctx context.Context, q Query, answer func(*store.View, search.Query) error) error {
 	if len(q.Text) > MaxQuery {
-		return search.Query{}, feedhttp.NewProblem(http.StatusBadRequest, "bad_parameter", "The query is longer than the limit of %d bytes; shorten it.", MaxQuery)
+		return feedhttp.NewProblem(http.StatusBadRequest, "bad_parameter", "The query is longer than the limit of %d bytes; shorten it.", MaxQuery)
 	}
 	query := search.Query{Text: d.LocalName(strings.TrimSpace(q.Text)), Filters: slices.Clone(q.Filters)}
 	for field, value := range map[search.Field]string{search.Capability: q.Capability, search.Interface: q.Interface, search.Tag: q.Tag} {
@@ -122,7 +114,14 @@ func (d *Directory) prepare(ctx context.Context, q Query) (search.Query, error) 
 			query.Filters = append(query.Filters, search.Filter{Field: field, Values: []string{value}})
 		}
 	}
-	return query, d.index.Await(ctx)
+	if err := d.index.Await(ctx); err != nil {
+		return err
+	}
+	if err := d.turns.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer d.turns.Release(1)
+	return d.log.View(ctx, func(v *store.View) error { return answer(v, query) })
 }
 
 // list fills the page from the tables.
@@ -153,9 +152,13 @@ func (p *Page) list(v *store.View, filter store.Filter, after int64, limit int) 
 	return err
 }
 
-// rank fills the page from an index that has reached a seq.
-func (p *Page) rank(v *store.View, index *search.Index, indexed int64, q search.Query, from int64, limit int) error {
-	entry, failed := v.LogEntry(indexed)
+// rank fills the page from the index.
+func (p *Page) rank(v *store.View, index *search.Index, q search.Query, from int64, limit int) error {
+	last, err := v.LastSeq()
+	if err != nil {
+		return err
+	}
+	entry, failed := v.LogEntry(min(last, index.Seq()))
 	if failed != nil {
 		return failed
 	}

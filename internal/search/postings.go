@@ -108,6 +108,11 @@ func (p *postings) sweep() {
 	p.documents, p.dead = documents, 0
 }
 
+// holds reports whether a live agent has a term.
+func (p *postings) holds(t term) bool {
+	return slices.ContainsFunc(p.lists[t], func(at posting) bool { return p.documents[at.document()].own != dead })
+}
+
 // agents counts the live agents in a list that pass a test, which is given
 // their first document. last is the first document of one of them.
 func (p *postings) agents(list []posting, pass func(own int32) bool) (count int, last int32) {

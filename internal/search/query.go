@@ -80,7 +80,7 @@ func (p *postings) plan(q Query, named *store.Agent) *plan {
 	if _, err := feed.PublicKey(store.FullName(q.Text)); err == nil {
 		return pl
 	}
-	if at, _ := p.agents(p.lists[newTerm(endpoint, q.Text)], nil); at > 0 && !pl.all {
+	if !pl.all && p.holds(newTerm(endpoint, q.Text)) {
 		pl.filter(Filter{Field: endpoint, Values: []string{q.Text}})
 		pl.all = true
 		return pl
@@ -129,7 +129,7 @@ func (p *postings) queryTerms(text string) []term {
 		w := r.word(run)
 		take(w)
 		// "GitHub" is a name, and asks for what "github" does. "getWeather" is two words.
-		if known, _ := p.agents(p.lists[w.term], nil); w.parts != nil && (known == 0 || unicode.IsLower([]rune(run)[0])) {
+		if w.parts != nil && (unicode.IsLower([]rune(run)[0]) || !p.holds(w.term)) {
 			for _, part := range w.parts {
 				take(part)
 			}
