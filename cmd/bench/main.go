@@ -45,6 +45,8 @@ var scenarios = []scenario{
 	{"tools", (*bench).tools},
 	{"live", (*bench).live},
 	{"reads", (*bench).reads},
+	{"workers", (*bench).workers},
+	{"costs", (*bench).costs},
 	{"large", (*bench).large},
 }
 

@@ -6,6 +6,7 @@ import (
 	"net/http/httptest"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -22,6 +23,7 @@ type publisher struct {
 	pageSize int
 	delay    time.Duration // before each answer
 	polls    atomic.Int64
+	changing sync.RWMutex // locked to change agents' heads
 }
 
 func publish(s shape) *publisher {
@@ -53,6 +55,8 @@ func (p *publisher) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	p.polls.Add(1)
+	p.changing.RLock()
+	defer p.changing.RUnlock()
 	q, _ := feedhttp.ParseQuery(r.URL.Query())
 	last := min(q.Since+int64(p.pageSize), a.head.Seq)
 	var entries []byte

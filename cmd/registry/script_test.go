@@ -20,7 +20,9 @@ import (
 	"verifeed/cmd/registry/internal/nodetest"
 )
 
-func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"registry": main}) }
+func TestMain(m *testing.M) {
+	testscript.Main(m, map[string]func(){"registry": main, "nats-server": natsServer})
+}
 
 // scriptCommands are the commands that scripts have beyond testscript's own.
 // Whatever they start ends with the script.

@@ -38,11 +38,12 @@ type Bus struct {
 	Name string
 	// Slots is how many jobs [Bus.Jobs] runs at once: [MinSlots] at least, or 0 for none.
 	Slots int
+	// Replicas is how many copies [Bus.Declare] asks for.
+	Replicas int
 
 	conn       *nats.Conn
 	js         jetstream.JetStream
 	logger     *slog.Logger
-	replicas   int
 	jobs, runs jetstream.Consumer
 	broken     atomic.Bool // the streams were not found at the last look
 	stop       func()      // of the embedded server
@@ -57,7 +58,7 @@ func (b *Bus) subject(word string) string { return prefix + "." + b.Name + "." +
 func (b *Bus) stream(queue string) string { return prefix + "-" + b.Name + "-" + queue }
 
 func connect(url string, logger *slog.Logger, options ...nats.Option) (b *Bus, err error) {
-	b = &Bus{Slots: MinSlots, logger: logger, replicas: 1, stop: func() {}}
+	b = &Bus{Slots: MinSlots, logger: logger, Replicas: 1, stop: func() {}}
 	options = append(options, nats.Name(prefix), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(), nats.ReconnectWait(retryPause),
 		nats.ReconnectBufSize(-1), // senders try again themselves
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {

@@ -59,8 +59,8 @@ func Dial(c Cluster, replicas int, logger *slog.Logger) (*Bus, error) {
 		return nil, fmt.Errorf("NATS takes messages of %d bytes at most; set its max_payload to 1MB or more", limit)
 	}
 	if b.conn.ConnectedClusterName() != "" {
-		b.replicas = 3
+		b.Replicas = 3
 	}
-	b.replicas = cmp.Or(replicas, b.replicas)
+	b.Replicas = cmp.Or(replicas, b.Replicas)
 	return b, nil
 }

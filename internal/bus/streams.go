@@ -58,7 +58,7 @@ func (b *Bus) declareQueue(ctx context.Context, queue string, maxAge, ackWait ti
 		Subjects:  []string{b.subject(queue)},
 		Retention: jetstream.WorkQueuePolicy,
 		Storage:   jetstream.MemoryStorage,
-		Replicas:  b.replicas,
+		Replicas:  b.Replicas,
 		MaxBytes:  streamSize,
 		MaxAge:    maxAge,
 		Discard:   jetstream.DiscardNew,

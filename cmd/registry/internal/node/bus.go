@@ -49,7 +49,7 @@ func (n *Node) openBus(ctx context.Context, c Config, env Environment, log *chan
 		return nil, err
 	}
 	if since := log.Seq(); c.NATS.URL != "" {
-		env.Logger.Info("joined NATS", "id", b.Name, "log_subject", b.LogSubject())
+		env.Logger.Info("joined NATS", "id", b.Name, "replicas", b.Replicas, "log_subject", b.LogSubject())
 		n.parts = append(n.parts,
 			func(ctx context.Context) error { return b.Keep(ctx, lost) },
 			func(ctx context.Context) error { return b.PublishLog(ctx, log, since) })
