@@ -26,7 +26,12 @@ const webhookProgress = `seq, delivered_at, failures, failing_since, due_at, dis
 
 func (w *Webhook) progress() []any {
 	return []any{
-		&w.Seq, millis{&w.DeliveredAt}, &w.Failures, millis{&w.FailingSince}, millis{&w.DueAt}, millis{&w.DisabledAt},
+		&w.Seq,
+		millis{&w.DeliveredAt},
+		&w.Failures,
+		millis{&w.FailingSince},
+		millis{&w.DueAt},
+		millis{&w.DisabledAt},
 		asJSON[*feedhttp.Trouble]{&w.Problem},
 	}
 }
