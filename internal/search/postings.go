@@ -60,7 +60,7 @@ func (p *postings) put(row int64, terms []term) {
 	}
 	end := int32(len(p.documents))
 	p.byRow[row] = int32(len(p.members))
-	p.members = append(p.members, member{row, first, end, int32(len(terms)), crowding(int(end - first - 1))})
+	p.members = append(p.members, member{row, first, end, int32(len(terms)), crowding(int(end-first-1), terms[0].breadth())})
 	p.live += len(terms)
 }
 

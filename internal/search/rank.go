@@ -26,10 +26,19 @@ func damping(length int) float32 {
 	return k1 * (1 - b + b*float32(max(length, shortLength))/usualLength)
 }
 
+// What keyword lists cost. A claim is a distinct word in a name or tag.
+const (
+	usualClaims  = 12   // in one document
+	padding      = 8    // words of length for each further claim
+	claimBreadth = 3    // added to an agent's breadth for each claim
+	broad        = 2500 // the breadth that halves a score: twice that of the broadest real agent
+)
+
 // crowding scales an agent's score down a little for each doubling of its
-// capabilities, since each is another chance to match.
-func crowding(capabilities int) float32 {
-	return float32(1 / (1 + 0.002*math.Log2(float64(max(1, capabilities)))))
+// capabilities, and steeply once its words are broader than any real agent's:
+// each is another chance to match.
+func crowding(capabilities, breadth int) float32 {
+	return float32(1 / (1 + 0.002*math.Log2(float64(max(1, capabilities))) + math.Pow(float64(breadth)/broad, 3)))
 }
 
 func (c clue) score(place int, damping float32) float32 {

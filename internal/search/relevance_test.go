@@ -3,6 +3,7 @@ package search
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"regexp"
@@ -11,6 +12,7 @@ import (
 	"testing"
 
 	"verifeed/internal/changelog/logtest"
+	"verifeed/profiles/capability"
 	"verifeed/profiles/registry"
 )
 
@@ -101,4 +103,54 @@ func bySubstring(records []*registry.Record, parts ...string) (labels []string) 
 	}
 	slices.SortStableFunc(labels, func(a, b string) int { return cmp.Compare(held[b], held[a]) })
 	return labels[:min(10, len(labels))]
+}
+
+// Each stuffer knows the corpus, and fills its tags with the commonest words in it.
+// One of a real agent's size cannot be told from one that does what it claims, so some come first.
+func TestStuffersSeldomComeFirstOnTheCorpus(t *testing.T) {
+	var (
+		p, word = newPostings(), regexp.MustCompile(`[a-z]{4,}`)
+		random  = rand.New(rand.NewPCG(7, 7))
+		uses    = map[string]int{}
+		queries []string
+	)
+	for i, a := range logtest.Corpus(t) {
+		record := a.Record(t)
+		p.put(int64(i+1), analyze(nil, record))
+		for _, s := range record.Skills {
+			for _, w := range word.FindAllString(s.Description, -1) {
+				uses[w]++
+			}
+		}
+		// A user knows two of the right words, and adds one of their own below.
+		if words := word.FindAllString(record.Skills[0].Description, -1); len(words) > 0 {
+			queries = append(queries, words[random.IntN(len(words))]+" "+words[random.IntN(len(words))])
+		}
+	}
+	vocabulary := slices.SortedFunc(maps.Keys(uses), func(a, b string) int { return cmp.Or(uses[b]-uses[a], cmp.Compare(a, b)) })
+	for i := range queries {
+		queries[i] += " " + vocabulary[random.IntN(1000)]
+	}
+	for _, shape := range []struct{ capabilities, words int }{{1, 140}, {10, 140}, {20, 16}, {100, 5}, {100, 40}, {200, 140}, {1000, 5}, {1000, 30}} {
+		skills, next := make([]capability.Skill, shape.capabilities), 0
+		for i := range skills {
+			skills[i] = capability.Skill{ID: fmt.Sprint(i), Tags: make([]string, 20)}
+			for j := range shape.words {
+				skills[i].Tags[j%20] += vocabulary[next%len(vocabulary)] + " "
+				next++
+			}
+		}
+		const stuffer = 1 << 20
+		p.put(stuffer, analyze(nil, agent("stuffer", skills...).Record(t)))
+		first := 0
+		for _, text := range queries {
+			if best, _ := p.top(p.plan(Query{Text: text}, nil), 0, 1); len(best) > 0 && best[0].row == stuffer {
+				first++
+			}
+		}
+		t.Logf("%+v is first for %d of %d queries", shape, first, len(queries))
+		if first*100 > len(queries)*15 {
+			t.Error("over 15%")
+		}
+	}
 }

@@ -35,7 +35,8 @@ const (
 )
 
 // A term is a stemmed word or a field's value: 60 bits of its hash, 3 for the
-// field, and the [prominent] bit. An opening has its document's length for a hash.
+// field, and the [prominent] bit. For a hash, an opening has its document's
+// length, and above that the first has its agent's breadth.
 //
 // Terms are stored, so a change to how they are made is a change of schema.
 type term uint64
@@ -55,7 +56,8 @@ func newTerm(field Field, value string) term {
 
 func (t term) field() Field { return Field(t >> 1 & 7) }
 func (t term) key() term    { return t &^ prominent }
-func (t term) length() int  { return int(t >> 4) }
+func (t term) length() int  { return int(uint32(t) >> 4) }
+func (t term) breadth() int { return int(t >> 32) }
 
 func encode(terms []term) []byte {
 	data := make([]byte, 0, 8*len(terms))
@@ -97,7 +99,8 @@ func values(record *registry.Record, document int) iter.Seq2[Field, string] {
 func analyze(terms []term, record *registry.Record) []term {
 	r := readers.Get().(*reader)
 	defer readers.Put(r)
-	d := draft{reader: r, terms: terms}
+	clear(r.seen)
+	d, first := draft{reader: r, terms: terms}, len(terms)
 	for i := range len(record.Skills) + 1 {
 		d.open(maxWords / (len(record.Skills) + 1))
 		if i == 0 {
@@ -108,8 +111,9 @@ func analyze(terms []term, record *registry.Record) []term {
 		for field, value := range values(record, i) {
 			d.add(newTerm(field, value))
 		}
-		d.terms[d.start] = term(d.length) << 4
+		d.terms[d.start] = term(d.length+padding*max(0, d.claims-usualClaims)) << 4
 	}
+	d.terms[first] |= term(d.breadth) << 32
 	return d.terms
 }
 
@@ -119,11 +123,18 @@ type draft struct {
 	*reader
 	terms               []term
 	start, length, room int
+	claims              int // its prominent words
+	breadth             int // the agent's distinct words, with those that are prominent counted more
+}
+
+// A sighting is where an agent last had a term, and whether it was ever prominent.
+type sighting struct {
+	end       int // in the draft's terms
+	prominent bool
 }
 
 func (d *draft) open(room int) {
-	clear(d.seen)
-	d.start, d.length, d.room = len(d.terms), 0, room
+	d.start, d.length, d.claims, d.room = len(d.terms), 0, 0, room
 	d.terms = append(d.terms, 0)
 }
 
@@ -180,8 +191,18 @@ func (d *draft) addWord(t term) {
 }
 
 func (d *draft) add(t term) {
-	if !d.seen[t.key()] {
-		d.seen[t.key()] = true
-		d.terms = append(d.terms, t)
+	last := d.seen[t.key()]
+	if last.end > d.start {
+		return
 	}
+	if last.end == 0 && t.field() == words {
+		d.breadth++
+	}
+	if t&prominent != 0 {
+		if d.claims++; !last.prominent {
+			d.breadth += claimBreadth
+		}
+	}
+	d.terms = append(d.terms, t)
+	d.seen[t.key()] = sighting{len(d.terms), last.prominent || t&prominent != 0}
 }

@@ -152,10 +152,10 @@ func newWord(run string) word {
 // fifty times as much as looking it up. It is for one goroutine at a time.
 type reader struct {
 	known map[string]word
-	seen  map[term]bool // in the document being read
+	seen  map[term]sighting // in the record being read
 }
 
-var readers = sync.Pool{New: func() any { return &reader{known: map[string]word{}, seen: map[term]bool{}} }}
+var readers = sync.Pool{New: func() any { return &reader{known: map[string]word{}, seen: map[term]sighting{}} }}
 
 func (r *reader) word(run string) word {
 	w, ok := r.known[run]

@@ -17,11 +17,13 @@ import (
 )
 
 var (
-	babel = logtest.Agent{Name: "babel", Interface: "a2a", Skills: []string{"translate", "undescribed"}, Settings: registry.Settings{Alias: "babel"},
+	babel = logtest.Agent{
+		Name: "babel", Interface: "a2a", Skills: []string{"translate", "undescribed"}, Settings: registry.Settings{Alias: "babel"},
 		Document: jsontext.Value(`{"name": "Babel", "description": "Speaks in tongues", "url": "https://babel.example/a2a", "version": "2",
 			"protocolVersion": "0.2.1", "preferredTransport": "REST", "capabilities": {"streaming": true, "ownIdea": 1},
 			"provider": {"organization": "Tower", "url": "https://tower.example"},
-			"skills": [{"id": "translate", "description": "Translates documents", "tags": ["text", "language"]}, {"id": "withdrawn"}]}`)}
+			"skills": [{"id": "translate", "description": "Translates documents", "tags": ["text", "language"]}, {"id": "withdrawn"}]}`),
+	}
 	printer = logtest.Described("Printer", capability.Skill{ID: "print", Description: "Prints documents on paper", Tags: []string{"text"}})
 	bare    = logtest.Agent{Name: "bare", Interface: "a2a", Skills: []string{"wait"}, Settings: registry.Settings{Endpoint: "https://bare.example"}}
 
