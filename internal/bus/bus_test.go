@@ -251,3 +251,27 @@ func TestABadURLIsRefusedWithoutItsPassword(t *testing.T) {
 		}
 	}
 }
+
+func TestRunsDoNotPileUpWhileTheWriterIsStuck(t *testing.T) {
+	t.Parallel()
+	_, signer, worker := open(t)
+	consumer := must(signer.declareQueue(t.Context(), runsQueue, 0, 10*time.Millisecond))
+	check(t, worker.SendRun(t.Context(), &Run{FeedID: "stuck"}))
+	freed := make(chan struct{})
+	var batches, repeats atomic.Int64
+	start(t, func(ctx context.Context) error {
+		return signer.Runs(ctx, func(runs []*Run) error {
+			if batches.Add(1) == 2 {
+				repeats.Store(int64(len(runs)))
+			}
+			<-freed
+			return nil
+		})
+	})
+	await(t, "the run has been delivered many times", func() bool { return must(consumer.Info(t.Context())).Delivered.Consumer > 50 })
+	close(freed)
+	check(t, worker.SendRun(t.Context(), &Run{FeedID: "next"}))
+	if await(t, "the writer goes on", func() bool { return repeats.Load() > 0 }); repeats.Load() > 25 {
+		t.Errorf("%d copies were waiting in memory", repeats.Load())
+	}
+}

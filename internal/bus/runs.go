@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/fxamacker/cbor/v2"
@@ -34,7 +35,8 @@ func (b *Bus) Runs(ctx context.Context, apply func([]*Run) error) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	messages := make(chan jetstream.Msg, batchRuns)
-	go b.receiveRuns(ctx, messages)
+	var waiting sync.Map // the places of the messages that have been received and not applied
+	go b.receiveRuns(ctx, messages, &waiting)
 	for {
 		select {
 		case <-ctx.Done():
@@ -48,14 +50,21 @@ func (b *Bus) Runs(ctx context.Context, apply func([]*Run) error) error {
 			if err := b.applyBatch(batch, apply); err != nil {
 				return err
 			}
+			for _, m := range batch {
+				waiting.Delete(placeOf(m))
+			}
 		}
 	}
 }
 
 // receiveRuns subscribes again whenever NATS ends the subscription, until ctx ends.
-func (b *Bus) receiveRuns(ctx context.Context, messages chan<- jetstream.Msg) {
+func (b *Bus) receiveRuns(ctx context.Context, messages chan<- jetstream.Msg, waiting *sync.Map) {
 	for ok := true; ok; ok = sleep(ctx, retryPause) {
 		consuming, err := b.runs.Consume(func(m jetstream.Msg) {
+			// While the disk is full, the whole stream is delivered again and again.
+			if _, repeated := waiting.LoadOrStore(placeOf(m), nil); repeated {
+				return
+			}
 			select {
 			case messages <- m:
 			case <-ctx.Done():
@@ -71,8 +80,22 @@ func (b *Bus) receiveRuns(ctx context.Context, messages chan<- jetstream.Msg) {
 	}
 }
 
+// A place names a stored message. The time tells apart streams that were lost and made again.
+type place struct {
+	seq    uint64
+	stored int64
+}
+
+func placeOf(m jetstream.Msg) place {
+	meta, err := m.Metadata()
+	if err != nil {
+		return place{}
+	}
+	return place{meta.Sequence.Stream, meta.Timestamp.UnixNano()}
+}
+
 func (b *Bus) applyBatch(batch []jetstream.Msg, apply func([]*Run) error) error {
-	runs, read := make([]*Run, 0, len(batch)), batch[:0]
+	runs, read := make([]*Run, 0, len(batch)), make([]jetstream.Msg, 0, len(batch))
 	for _, m := range batch {
 		if run, err := decodeRun(m.Data()); err != nil {
 			b.discard(m, err)
