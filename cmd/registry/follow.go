@@ -15,6 +15,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"golang.org/x/term"
 
+	"verifeed/cmd/registry/internal/node"
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
 	"verifeed/profiles/registry/subscriber"
@@ -27,7 +28,8 @@ type followCmd struct {
 	Once           bool          `help:"Stop at the head instead of waiting for more."`
 	FromCheckpoint bool          `help:"Start at the latest checkpoint, and accept a feed that has been pruned."`
 	Capabilities   bool          `help:"Print the capabilities that a registry's agents gain, change and lose."`
-	Interval       time.Duration `default:"5s" help:"Time between pulls from a server that does not hold them open."`
+	Interval       time.Duration `default:"5s" help:"Time between pulls from a server that does not hold them open, and between questions to witnesses."`
+	node.Witnessing
 }
 
 func (c *followCmd) Run(ctx context.Context) error {
@@ -46,7 +48,7 @@ func (c *followCmd) Run(ctx context.Context) error {
 	}
 	follower := feedhttp.Follower{
 		Client: subscriberClient(), URL: c.URL, Once: c.Once,
-		FromCheckpoint: c.FromCheckpoint, Interval: c.Interval, Notef: notef,
+		FromCheckpoint: c.FromCheckpoint, Interval: c.Interval, Notef: notef, Witnesses: c.Witness, Quorum: c.Quorum,
 	}
 	var backlog backlogBar
 	if !term.IsTerminal(int(os.Stdout.Fd())) {
@@ -183,6 +185,10 @@ func explainFollowing(err error) error {
 		return errors.New("interrupted before the head was reached")
 	case errors.Is(err, feedhttp.ErrPruned):
 		advice = "To go on without the missing entries, add --from-checkpoint."
+	case errors.Is(err, feedhttp.ErrNoQuorum):
+		advice = "Nothing that lacks a quorum was printed. Check that the witnesses are up and follow this feed, and run it again."
+	case errors.Is(err, feedhttp.ErrWithheld):
+		advice = "The view from this URL is stale. Try again, or follow the same feed at another URL."
 	case refused && refusal.Fork != nil:
 		notef("registry: %v\nThe key has signed two histories. This is the proof, which `registry verify` checks:", err)
 		return cmp.Or(noteJSON(refusal.Fork), errReported)

@@ -24,6 +24,7 @@ type commands struct {
 	Feeds     feedsCmd     `cmd:"" help:"Manage a registry's subscriptions."`
 	Agents    agentsCmd    `cmd:"" help:"Read a registry's directory."`
 	Webhooks  webhooksCmd  `cmd:"" help:"Have a registry POST its log to URLs."`
+	Peers     peersCmd     `cmd:"" help:"Exchange heads with other registries, and witness their logs."`
 	RotateKey rotateKeyCmd `cmd:"" help:"Continue a registry's log under a new key."`
 	Audit     auditCmd     `cmd:"" help:"Verify everything in a data directory, and fold it again."`
 	Agent     agentCmd     `cmd:"" help:"Keep and publish an agent's own feed."`

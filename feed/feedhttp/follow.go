@@ -59,6 +59,8 @@ type Run struct {
 	Head *feed.Head
 	// Adopted says that entries were passed over: the first is a checkpoint.
 	Adopted bool
+	// Withheld says that a witness has long held a later head than the server shows.
+	Withheld bool
 	// Place is where to resume once the entries have been dealt with.
 	Place Place
 }
@@ -83,6 +85,13 @@ type Follower struct {
 	// Patience is how long a server may show an older head than one seen
 	// before, as a lagging replica does, until that fails as a rewind.
 	Patience time.Duration
+	// Witnesses are asked about what the server shows: at each Interval, or with
+	// Once at the end. A fork that one of them reveals fails as any other does.
+	// A later head than the server will show is [ErrWithheld].
+	Witnesses []Witness
+	// Quorum holds each run back until so many witnesses have cosigned its last
+	// entry. With Once, a wait of two Intervals fails with [ErrNoQuorum].
+	Quorum int
 	// Notef, if set, hears what a person should know. Its arguments may hold a
 	// server's text, and it is called from other goroutines.
 	Notef func(format string, args ...any)
@@ -98,6 +107,9 @@ func (f Follower) Follow(ctx context.Context, from Place, handle func(Run) error
 	if _, err := ParseURL(f.URL); err != nil {
 		return err
 	}
+	if err := CheckWitnesses(f.Witnesses, f.Quorum); err != nil {
+		return err
+	}
 	f.Interval, f.Patience = cmp.Or(f.Interval, DefaultInterval), cmp.Or(f.Patience, DefaultPatience)
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
@@ -107,8 +119,8 @@ func (f Follower) Follow(ctx context.Context, from Place, handle func(Run) error
 	)
 	go func() {
 		defer close(runs)
-		w := walk{Follower: f, place: from, url: f.URL}
-		walkErr = w.run(ctx, runs)
+		w := walk{Follower: f, place: from, url: f.URL, jury: newJury(f)}
+		walkErr = w.jury.sit(ctx, func(ctx context.Context) error { return w.run(ctx, runs) })
 	}()
 	var err error
 	for run := range runs {
@@ -130,8 +142,13 @@ func (w *walk) run(ctx context.Context, runs chan<- Run) error {
 		failingSince time.Time
 	)
 	for {
-		began := time.Now()
+		began, lead, retried := time.Now(), w.jury.lead.Load(), w.retried
 		run, err := w.step(ctx)
+		if err == nil {
+			if err = w.jury.admit(ctx, &run, w.url, lead); err != nil {
+				w.retried = retried
+			}
+		}
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
@@ -153,9 +170,10 @@ func (w *walk) run(ctx context.Context, runs chan<- Run) error {
 			}
 			failures, w.answered = 0, true
 			if w.Once && w.place.Complete() && !w.justRotated() {
-				return nil
-			}
-			if len(run.Entries) == 0 && !w.first {
+				if done, err := w.jury.conclude(ctx); done || err != nil {
+					return err
+				}
+			} else if len(run.Entries) == 0 && !w.first {
 				pause = w.Interval - time.Since(began)
 			}
 		}

@@ -37,7 +37,7 @@ type ticket struct {
 func (w *walk) pull(ctx context.Context) (page *feed.Page, validator string, err error) {
 	q := Query{Since: w.place.At.Since()}
 	if !w.Once && w.answered && w.place.Complete() {
-		if q.Wait = longPoll; w.Heartbeat {
+		if q.Wait = longPoll; w.Heartbeat || len(w.Witnesses) > 0 {
 			q.Wait = min(w.Interval, longPoll)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 // A walk is the state of one call of [Follower.Follow].
 type walk struct {
 	Follower
+	jury  *jury
 	place Place
 	held  *feed.Page // the last page with entries: the history to show against a fork
 

@@ -72,7 +72,7 @@ func (m *Mirror) current() time.Time {
 func (m *Mirror) currentAfter(a arrival) time.Time {
 	// The last head of a key that has rotated is not the log's.
 	rotated := a.Head != nil && a.Head.FeedID != a.Place.FeedID
-	if a.Place.Complete() && !rotated && a.currentAt.After(m.current()) {
+	if a.Place.Complete() && !rotated && !a.Withheld && a.currentAt.After(m.current()) {
 		return a.currentAt
 	}
 	return m.current()

@@ -50,6 +50,7 @@ type Config struct {
 	Egress
 	NATS            Scale            `embed:""`
 	PollInterval    time.Duration    `default:"1m" help:"Time between polls of a feed."`
+	GossipInterval  time.Duration    `default:"10s" help:"Time between rounds of gossip with a peer."`
 	HostJobs        int              `default:"32" help:"Feeds polled at once on one host."`
 	DailyMiB        int64            `name:"daily-mib" default:"1024" help:"MiB that one feed may add to the database in a day before it is delayed. A stranger's feed gets a sixteenth."`
 	Open            bool             `help:"Let strangers add feeds and webhooks."`
@@ -71,6 +72,9 @@ func Defaults() (c Config) {
 func (c *Config) Check() error {
 	if min(c.PollInterval, c.FetchTimeout) < time.Millisecond || c.PollInterval > 24*time.Hour {
 		return errors.New("--poll-interval and --fetch-timeout must be 1ms at least, and the interval 24h at most")
+	}
+	if c.GossipInterval < time.Millisecond || c.GossipInterval > 24*time.Hour {
+		return errors.New("--gossip-interval must be from 1ms to 24h")
 	}
 	if c.HostJobs < 1 || c.DailyMiB < 1 {
 		return errors.New("--host-jobs and --daily-mib must be 1 at least")

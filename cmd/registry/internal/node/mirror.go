@@ -19,6 +19,7 @@ type MirrorConfig struct {
 	FromCheckpoint bool          `help:"Begin a new copy at the latest checkpoint, without the entries before it."`
 	MaxLag         time.Duration `placeholder:"DURATION" help:"Fail /readyz when the copy was last known to be current longer ago than this."`
 	Interval       time.Duration `default:"1s" help:"Time between checks that the copy is current. A registry's news comes at once."`
+	Witnessing
 	HTTP
 }
 
@@ -56,7 +57,9 @@ func OpenMirror(c MirrorConfig, client feedhttp.Client, env Environment) (_ *Nod
 		return nil, err
 	}
 	n.onClose(n.DB.Close)
-	source := feedhttp.Follower{Client: client, URL: c.URL, FromCheckpoint: c.FromCheckpoint, Interval: c.Interval}
+	source := feedhttp.Follower{
+		Client: client, URL: c.URL, FromCheckpoint: c.FromCheckpoint, Interval: c.Interval, Witnesses: c.Witness, Quorum: c.Quorum,
+	}
 	m, err := mirror.Open(n.DB, source, c.ID, env.Now, env.Logger)
 	if err != nil {
 		return nil, err

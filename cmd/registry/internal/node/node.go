@@ -100,6 +100,7 @@ func Open(ctx context.Context, c Config, env Environment) (_ *Node, err error) {
 	if err := n.openWebhooks(ctx, c, blocks, env); err != nil {
 		return nil, err
 	}
+	n.openPeers(c, publisher, intake, env)
 	controls := api.Controls{Writer: writer, Intake: intake, Poke: scheduler.Poke, RotateKey: publisher.RotateKey}
 	api.MountFeeds(n.Site, controls)
 	n.pages.Operate(controls)

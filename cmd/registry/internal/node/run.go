@@ -22,6 +22,8 @@ type Node struct {
 	Site *web.Site
 	// Webhooks is nil on a node that keeps none.
 	Webhooks api.Webhooks
+	// Peers is nil on a mirror.
+	Peers api.Peers
 
 	listener net.Listener
 	health   api.Health

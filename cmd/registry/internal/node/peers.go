@@ -1,0 +1,31 @@
+package node
+
+import (
+	"verifeed/feed/feedhttp"
+	"verifeed/ingest"
+	"verifeed/internal/egress"
+	"verifeed/internal/federation"
+	"verifeed/publish"
+	"verifeed/web/api"
+)
+
+// Witnessing is how a follower or a mirror checks what it is shown.
+type Witnessing struct {
+	Witness []feedhttp.Witness `placeholder:"DID@URL" help:"A registry that verifies the same feed, to catch a fork or a frozen view. It can be repeated."`
+	Quorum  int                `placeholder:"N" help:"Hold entries back until this many witnesses vouch for them (default: hold nothing back)."`
+}
+
+// Validate returns what is wrong with the flags.
+func (w Witnessing) Validate() error { return feedhttp.CheckWitnesses(w.Witness, w.Quorum) }
+
+// openPeers sets n.Peers, and mounts their routes.
+func (n *Node) openPeers(c Config, publisher *publish.Publisher, intake *ingest.Intake, env Environment) {
+	client := egress.New(c.AllowNetwork)
+	n.onClose(func() error { client.Close(); return nil })
+	peers := federation.New(federation.Config{
+		Log: publisher.Log, Publisher: publisher, Intake: intake, Client: client,
+		Interval: c.GossipInterval, Timeout: c.FetchTimeout, Now: env.Now, Logger: env.Logger,
+	})
+	n.Peers, n.parts = peers, append(n.parts, peers.Run)
+	api.MountPeers(n.Site, n.metrics, peers)
+}

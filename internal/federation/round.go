@@ -1,0 +1,217 @@
+package federation
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+
+	"golang.org/x/sync/errgroup"
+
+	"verifeed/feed/feedhttp"
+	"verifeed/internal/changelog"
+	"verifeed/internal/egress"
+	"verifeed/internal/store"
+)
+
+const (
+	// exchangesPerRound bounds a round, so that a long backlog of news does not hold errands back.
+	exchangesPerRound = 32
+	errandsPerRound   = 1024
+	errandsAtOnce     = 16
+	// maxDoublings puts the ceiling of an errand's back-off at 64 intervals. By
+	// then one that lacks only documents is given up, until the peer has news of it.
+	maxDoublings = 6
+)
+
+// round exchanges news with the peer, and reads from its relay what that shows
+// we lack. It reports whether work is left that can be done at once.
+func (l *link) round(ctx context.Context) (more bool) {
+	p, forked, err := l.load(ctx)
+	if err != nil {
+		l.report(gossipPart, err)
+		return false
+	}
+	p.Adopt = p.Adopt && !forked
+	if more, err = l.exchangeAll(ctx, p); err != nil {
+		l.report(gossipPart, err)
+		return false
+	}
+	l.report(gossipPart, nil)
+	before := l.proofs(ctx)
+	left, err := l.runErrands(ctx, p)
+	if err != nil {
+		l.report(relayPart, err)
+	}
+	// A fork that only the relay's entries could show goes back in the same round.
+	if l.proofs(ctx) != before {
+		more, err = l.exchangeAll(ctx, p)
+		l.report(gossipPart, err)
+	}
+	return err == nil && (more || left)
+}
+
+// proofs returns how many forks we have evidence of.
+func (l *link) proofs(ctx context.Context) int64 {
+	n, _ := changelog.Read(ctx, l.Log, func(v *store.View) (int64, error) { return v.CountEvidence("") }) // the next exchange fails too
+	return n
+}
+
+func (l *link) exchangeAll(ctx context.Context, p *store.Peer) (more bool, err error) {
+	for i := range exchangesPerRound {
+		more, err = l.exchange(ctx, p)
+		// The peer's limit on our rate only ends the round: the cursors are saved.
+		if problem, ok := errors.AsType[*feedhttp.Problem](err); ok && problem.Code == "rate_limited" && i > 0 {
+			return false, nil
+		}
+		if !more || err != nil {
+			break
+		}
+	}
+	return more, err
+}
+
+// exchange sends one message and takes the answer. The cursors move together
+// with the errands that it gives rise to, and a quiet exchange writes nothing.
+func (l *link) exchange(ctx context.Context, p *store.Peer) (more bool, err error) {
+	next, message := *p, newDraft()
+	message.Cursor = &p.Heard
+	err = l.Log.View(ctx, func(v *store.View) (err error) {
+		next.Told, more, err = l.addNews(v, message, p.Told)
+		return err
+	})
+	if err != nil {
+		return false, err
+	}
+	request, cancel := context.WithTimeout(egress.Trust(ctx, p.URL), l.Timeout)
+	defer cancel()
+	answer, err := l.Client.Gossip(request, p.URL, &message.Gossip)
+	if err != nil {
+		return false, err
+	}
+	findings, err := l.examine(ctx, answer)
+	if err != nil {
+		return false, err
+	}
+	var errands []store.Errand
+	for i := range findings {
+		f := &findings[i]
+		known := f.fork != nil
+		if err := l.act(ctx, f); err != nil {
+			return false, err
+		}
+		more = more || f.head != nil && f.fork != nil && !known // the peer is still to hear of it
+		if f.lacks(p.Adopt) {
+			errands = append(errands, store.Errand{FeedID: f.head.FeedID, Adopts: f.agent == nil})
+		}
+	}
+	if next.Heard = *cmp.Or(answer.Cursor, &p.Heard); next.Heard != p.Heard || next.Told != p.Told || len(errands) > 0 {
+		err = l.commit(func(tx *store.Tx) error {
+			if err := l.putErrands(tx, errands); err != nil {
+				return err
+			}
+			return tx.SetGossip(&next)
+		})
+	}
+	if err != nil {
+		return false, err
+	}
+	more = more || answer.More && next.Heard > p.Heard
+	*p = next
+	return more, nil
+}
+
+// lacks reports whether a head shows that the peer's relay may have something for us.
+func (f *finding) lacks(adopt bool) bool {
+	switch {
+	case f.head == nil || f.fork != nil || f.own || f.peer != nil:
+		return false
+	case f.agent == nil:
+		return adopt && f.head.Verify() == nil
+	case !f.listens():
+		return false
+	case f.head.Seq > f.agent.Cursor.At.Since():
+		return f.head.Verify() == nil
+	}
+	return f.agent.Missing > 0 && f.head.Position() == f.agent.Cursor.At
+}
+
+func (l *link) putErrands(tx *store.Tx, errands []store.Errand) error {
+	for i := range errands {
+		if err := tx.PutErrand(l.n, &errands[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// runErrands does the errands that are due, and reports whether more are.
+// Subscriptions come before adoptions, so that a rotated feed ends before its
+// successor is met, and hands on the operator's settings.
+func (l *link) runErrands(ctx context.Context, p *store.Peer) (left bool, failure error) {
+	for _, adopts := range []bool{false, true} {
+		if left || adopts && !p.Adopt {
+			break
+		}
+		errands, err := changelog.Read(ctx, l.Log, func(v *store.View) ([]store.Errand, error) {
+			return v.Errands(l.n, adopts, l.Now(), errandsPerRound)
+		})
+		if err != nil {
+			return false, err
+		}
+		if len(errands) == 0 {
+			continue
+		}
+		var group errgroup.Group
+		group.SetLimit(errandsAtOnce)
+		done := make([]bool, len(errands))
+		for i := range errands {
+			group.Go(func() (err error) { done[i], err = l.runErrand(ctx, p, &errands[i]); return err })
+		}
+		failure, left = cmp.Or(failure, group.Wait()), len(errands) == errandsPerRound
+		if ctx.Err() != nil {
+			return false, nil
+		}
+		err = l.commit(func(tx *store.Tx) (err error) {
+			for i := 0; i < len(errands) && err == nil; i++ {
+				if done[i] {
+					err = tx.DeleteErrand(l.n, errands[i].FeedID)
+				} else {
+					err, left = tx.PutErrand(l.n, &errands[i]), left || errands[i].Tries == 0 && !errands[i].DueAt.After(l.Now())
+				}
+			}
+			return err
+		})
+		if err != nil {
+			return false, err
+		}
+	}
+	// A trouble stands for as long as its errand may.
+	if pending, err := changelog.Read(ctx, l.Log, func(v *store.View) (int64, error) { return v.CountErrands(l.n) }); err == nil && pending == 0 {
+		l.report(relayPart, nil)
+	}
+	return left, failure
+}
+
+// runErrand takes one turn at the relay. Unless that is the last, it says when the next is due.
+func (l *link) runErrand(ctx context.Context, p *store.Peer, e *store.Errand) (done bool, _ error) {
+	f, more, err := l.Intake.CatchUp(ctx, p.URL, e.FeedID, e.Adopts)
+	problem, _ := errors.AsType[*feedhttp.Problem](err)
+	refused := problem != nil && (problem.Status == http.StatusForbidden || problem.Status == http.StatusNotFound || problem.Status == http.StatusGone)
+	e.Adopts = f == nil
+	switch {
+	case f != nil && f.ReadyAt.After(l.Now()) && (more || err != nil):
+		e.DueAt = f.ReadyAt // the feed has used its allowance
+		return false, nil
+	case err == nil && more:
+		e.Tries, e.DueAt = 0, l.Now()
+		return false, nil
+	case err == nil && (f == nil || f.Missing == 0 || e.Tries > maxDoublings):
+		return true, nil
+	case refused && (f == nil || problem.Status != http.StatusForbidden): // the peer has dropped the feed, or will not pass it on
+		return true, nil
+	}
+	e.DueAt = l.Now().Add(l.Interval << min(e.Tries, maxDoublings))
+	e.Tries++
+	return false, err
+}

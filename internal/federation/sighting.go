@@ -1,0 +1,143 @@
+package federation
+
+import (
+	"context"
+	"net/http"
+	"slices"
+
+	"verifeed/feed"
+	"verifeed/feed/feedhttp"
+	"verifeed/internal/changelog"
+	"verifeed/internal/store"
+)
+
+// A sighting is what we hold of one feed: our own log, a peer's, or an agent's.
+// The zero value is that of a feed that we do not know.
+type sighting struct {
+	own   bool
+	peer  *store.Peer
+	agent *store.Feed
+
+	latest *feed.Head    // reached
+	pins   []feed.Signed // heads seen and not yet reached
+	at     *feed.Signed  // at the seq asked for, if it is held; a head rather than an entry
+	fork   *feed.Fork
+}
+
+// look returns what we hold of a feed, and of one seq in it.
+func (g *Federation) look(v *store.View, id string, seq int64) (s sighting, err error) {
+	var held lookup
+	keys := g.Log.Keys()
+	if i := slices.IndexFunc(keys, func(k store.Key) bool { return k.FeedID == id }); i >= 0 {
+		s.own, s.latest = true, keys[i].Head
+		held = func() (*feed.Entry, *feed.Head, error) { e, err := v.LogEntry(seq); return e, nil, err }
+	} else if held, err = s.lookAtPeer(v, id, seq); held == nil && err == nil {
+		held, err = s.lookAtAgent(v, id, seq)
+	}
+	if held == nil || err != nil || seq == feed.NoSeq {
+		return s, err
+	}
+	if s.latest != nil && s.latest.Seq == seq {
+		s.at = &feed.Signed{Head: s.latest}
+		return s, nil
+	}
+	switch e, head, err := held(); {
+	case err != nil || e == nil || e.FeedID != id:
+		return s, err
+	case head != nil:
+		s.at = &feed.Signed{Head: head}
+	default:
+		s.at = &feed.Signed{Entry: e}
+	}
+	return s, nil
+}
+
+// A lookup reads the entry and the head at one seq. Either may be nil.
+type lookup = func() (*feed.Entry, *feed.Head, error)
+
+func (s *sighting) lookAtPeer(v *store.View, id string, seq int64) (lookup, error) {
+	key, err := v.PeerKey(id)
+	if key == nil || err != nil {
+		return nil, err
+	}
+	if s.peer, err = v.Peer(key.Peer); err != nil {
+		return nil, err
+	}
+	s.latest, s.pins = key.Head, s.peer.Place.Pins()
+	s.fork, err = v.PeerFork(key.Peer)
+	return func() (*feed.Entry, *feed.Head, error) { return v.PeerEntry(key.Peer, seq) }, err
+}
+
+func (s *sighting) lookAtAgent(v *store.View, id string, seq int64) (lookup, error) {
+	f, err := v.Feed(id)
+	if f == nil || err != nil {
+		return nil, err
+	}
+	if s.agent, s.latest, s.pins = f, f.Cursor.Reached, f.Cursor.Pins(); f.State == store.Forked {
+		s.fork, err = v.Fork(id)
+	}
+	return func() (*feed.Entry, *feed.Head, error) {
+		e, err := v.Entry(f.N, seq)
+		if e == nil || err != nil {
+			return nil, nil, err
+		}
+		head, err := v.HeadAt(f.N, seq)
+		return e, head, err
+	}, err
+}
+
+// holds reports whether a head names an entry that we hold.
+func (s *sighting) holds(head *feed.Head) bool {
+	return s.at != nil && slices.Contains(s.at.Claims(), head.Position())
+}
+
+// against returns the proof that a head makes with what we hold, or nil.
+func (s *sighting) against(head *feed.Head) *feed.Fork {
+	objects := slices.DeleteFunc(slices.Clone(s.pins), func(pin feed.Signed) bool { return pin.FeedID() != head.FeedID })
+	if s.at != nil {
+		objects = append(objects, *s.at)
+	}
+	return feed.FindFork(append(objects, feed.Signed{Head: head}))
+}
+
+// listens reports whether a stranger's word, if it is signed, can change an agent's feed.
+// After a reset it cannot, since the abandoned branch stays validly signed.
+func (s *sighting) listens() bool { return s.agent != nil && s.agent.Active() && !s.agent.PullOnly }
+
+// Attest returns what we have seen of a feed, with our cosignature of the
+// entry at seq, or of the latest head if that is no later or seq is feed.NoSeq.
+// It makes one signature at most.
+func (g *Federation) Attest(ctx context.Context, name string, seq int64) (a feedhttp.Attestation, err error) {
+	id := store.FullName(name)
+	s, err := changelog.Read(ctx, g.Log, func(v *store.View) (sighting, error) { return g.look(v, id, seq) })
+	switch a.Head, a.Evidence = s.latest, s.fork; {
+	case err != nil || a.Evidence != nil:
+		return a, err
+	case a.Head == nil:
+		return a, feedhttp.NewProblem(http.StatusNotFound, "unknown_feed", "This registry has verified no head of %.80q.", name)
+	}
+	vouched := a.Head.Position()
+	if s.at != nil && seq < vouched.Seq {
+		claims := s.at.Claims()
+		a.At, vouched = s.at, claims[len(claims)-1]
+	}
+	if a.Cosignature, err = g.Publisher.Cosign(id, vouched); err != nil {
+		return a, store.Refusal(err)
+	}
+	// Read after signing, the rotations reach the key that signed.
+	if keys := g.Log.Keys(); len(keys) > 1 {
+		a.Rotations, err = changelog.Read(ctx, g.Log, func(v *store.View) ([]feed.Entry, error) { return rotations(v, keys) })
+	}
+	return a, err
+}
+
+func rotations(v *store.View, keys []store.Key) (entries []feed.Entry, _ error) {
+	for _, key := range keys[1:] {
+		e, err := v.LogEntry(key.FirstSeq - 1)
+		if e == nil || err != nil {
+			return nil, err
+		}
+		entries = append(entries, *e)
+	}
+	return entries, nil
+}
