@@ -1,6 +1,7 @@
 package aggregator
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 
@@ -177,12 +178,18 @@ func (w *Writer) Succeed(predecessorID string) error {
 func (s *subscription) succeed(found bus.Successor) error {
 	s.Succeeded, s.Problem = true, feedhttp.Trouble{}
 	existing, err := s.tx.Feed(s.Successor)
-	if err != nil || existing != nil || s.admit(s.Successor, found.URL, nil) != nil || s.Owner != "" && !found.Continues && !found.Located {
+	if err != nil {
+		return err
+	}
+	if open, err := s.maySucceed(existing); !open || s.admit(s.Successor, found.URL, nil) != nil || s.Owner != "" && !found.Continues && !found.Located {
 		return err
 	}
 	next, err := s.newFeed(s.Successor)
 	if err != nil || next.PullOnly {
 		return err
+	}
+	if existing != nil {
+		next.N, next.Hold, next.Alias = existing.N, existing.Hold, existing.Alias
 	}
 	s.charge(rotationCost)
 	next.URL, next.Trusted, next.Owner, next.Domain, next.ReadyAt = found.URL, s.Trusted, s.Owner, s.Domain, s.ReadyAt
@@ -206,7 +213,7 @@ func (s *subscription) bequeath(next *store.Feed) error {
 	}
 	next.Cursor.At, next.FirstSeq = s.Cursor.At, s.Cursor.At.Seq+1
 	next.Snapshot, next.Restoring = feed.Digest(snapshot), true
-	next.Endpoint, next.Alias, s.Alias = s.Endpoint, s.Alias, ""
+	next.Endpoint, next.Alias, s.Alias = s.Endpoint, cmp.Or(next.Alias, s.Alias), ""
 	for _, f := range []*store.Feed{s.Feed, next} {
 		if err := s.tx.SaveFeed(f); err != nil {
 			return err

@@ -58,6 +58,7 @@ func (s *subscription) conclude(o *bus.Outcome, lags bool) error {
 			s.DueAt = s.now
 		} else {
 			s.Validator = o.Validator
+			s.freshen(s.Cursor.At.Since())
 		}
 	}
 	if o.MovedTo != "" && o.MovedTo == s.Located {

@@ -23,6 +23,9 @@ func (s *subscription) apply(run *bus.Run) (verdict bus.Verdict, err error) {
 	case run.Head != nil:
 		verdict, err = s.place(run)
 	}
+	if err == nil && s.Hold != nil && s.Active() {
+		err = s.hear(run, verdict)
+	}
 	if err == nil && len(run.Documents) > 0 && s.Active() {
 		err = s.offer(run.Documents)
 	}
@@ -148,6 +151,7 @@ func (s *subscription) extend(from feed.Cursor, page *feed.Page) error {
 		if skipped := s.fold.Apply(e); skipped != nil {
 			skips = append(skips, feedhttp.Skip{Seq: e.Seq, Cause: skipped.Error()})
 		}
+		s.passEmpty()
 		s.Foreign = s.Foreign || !strings.HasPrefix(e.Type, "agent/") && !strings.HasPrefix(e.Type, "feed/")
 		if s.fold.EndedAt(e.Seq) {
 			taken.Entries = page.Entries[:i+1]

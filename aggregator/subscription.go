@@ -132,10 +132,13 @@ func (s *subscription) list(record *registry.Record) error {
 			return s.block(target)
 		}
 	}
-	switch {
-	case record == nil || !s.Active() && s.State != store.Paused:
+	if record == nil || !s.Active() && s.State != store.Paused {
 		return nil
-	case len(record.Skills) == 0:
+	}
+	if err := s.lift(record); err != nil || s.Hold != nil {
+		return err
+	}
+	if len(record.Skills) == 0 {
 		return s.delist(registry.NoCapabilities)
 	}
 	// An agent is registered at a signed head, so that a backlog never lists what was withdrawn long ago.
@@ -169,10 +172,8 @@ func (s *subscription) end(state, reason string) error {
 
 // forget drops all that has been read from the feed, and keeps the settings.
 func (s *subscription) forget() error {
-	fresh := store.NewFeed(s.ID)
-	fresh.N, fresh.URL, fresh.Trusted, fresh.Owner, fresh.Domain = s.N, s.URL, s.Trusted, s.Owner, s.Domain
-	fresh.Endpoint, fresh.Alias, fresh.DueAt = s.Endpoint, s.Alias, s.now
-	*s.Feed, s.fold = *fresh, nil
+	s.Forget(s.now)
+	s.fold = nil
 	return s.tx.ClearFeed(s.N)
 }
 

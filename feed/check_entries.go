@@ -62,6 +62,20 @@ func (v *Verdict) checkEntries(r io.Reader, want Expected) error {
 	return nil
 }
 
+// ReadEntries passes take the entries that stand one after another in r, as in
+// JSON Lines, a batch at a time and up to the first fault. It verifies nothing.
+func ReadEntries(r io.Reader, take func([]Entry) error) error {
+	for stream := newEntryStream(r); ; {
+		entries, fault := stream.next()
+		if len(entries) == 0 {
+			return fault
+		}
+		if err := cmp.Or(take(entries), fault); err != nil {
+			return err
+		}
+	}
+}
+
 // An entryStream reads entries that stand one after another, in bounded memory.
 type entryStream struct {
 	dec    *jsontext.Decoder

@@ -26,6 +26,8 @@ type commands struct {
 	Webhooks  webhooksCmd  `cmd:"" help:"Have a registry POST its log to URLs."`
 	Peers     peersCmd     `cmd:"" help:"Exchange heads with other registries, and witness their logs."`
 	RotateKey rotateKeyCmd `cmd:"" help:"Continue a registry's log under a new key."`
+	Backup    backupCmd    `cmd:"" help:"Copy a registry's database, while it runs or not."`
+	Recover   recoverCmd   `cmd:"" help:"Rebuild a stopped registry from a backup and copies of its log."`
 	Audit     auditCmd     `cmd:"" help:"Verify everything in a data directory, and fold it again."`
 	Agent     agentCmd     `cmd:"" help:"Keep and publish an agent's own feed."`
 	Follow    followCmd    `cmd:"" help:"Verify a feed and print its entries as JSON Lines."`

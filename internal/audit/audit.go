@@ -9,6 +9,7 @@ package audit
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"runtime"
@@ -129,10 +130,9 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 	a.view(func(v *store.View) error {
 		total, err := v.CountEntries()
 		a.total.Store(total)
-		if a.signer = a.report.MarkChecked; err == nil && !a.signer {
-			a.signer, err = v.EverSubscribed()
-		}
-		return err
+		copying, copyErr := v.Copying()
+		a.signer = copying == nil
+		return errors.Join(err, copyErr)
 	})
 	log := newLogAudit(a, marked)
 	var workers errgroup.Group

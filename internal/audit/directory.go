@@ -30,12 +30,15 @@ func (l *logAudit) compareAgents() {
 
 func (l *logAudit) compareAgent(v *store.View, a *store.Agent) error {
 	word, named := l.agents[a.ID]
+	if word.seq == seeded {
+		word.seq = -1 - a.N
+	}
 	want := store.Agent{N: a.N, ID: a.ID, Seq: word.seq, Reason: word.reason}
 	want.Listing, want.Listed = l.listed[a.ID]
 	want.Endpoint, word.compared = word.endpoint, true
 	l.agents[a.ID] = word
 	switch {
-	case l.damaged:
+	case l.damaged || l.unseeded && (!named || !a.Listed):
 	case !named:
 		l.fault(Directory, "", a.Seq, "the log never names %s", a.ID)
 	case *a != want:
@@ -49,14 +52,15 @@ func (l *logAudit) compareAgent(v *store.View, a *store.Agent) error {
 		return err
 	}
 	if l.signer {
-		if err := l.checkSubscribed(v, a, body != nil); err != nil {
-			return err
-		}
+		l.checkSubscribed(v, a, body != nil)
 	}
 	record := new(registry.Record)
 	if body != nil {
 		if feed.Digest(body) != a.FactsHash {
-			return nil // named with its entry, or with the directory
+			if a.Seq < 0 { // any other is named with its entry
+				l.fault(Record, "", l.keys[0].FirstSeq, "the record of %s is not the one that the snapshot commits to", a.ID)
+			}
+			return nil
 		}
 		if parsed, err := registry.ParseRecord(body); err == nil { // a mirror may hold another registry's documents
 			record = parsed
@@ -65,15 +69,17 @@ func (l *logAudit) compareAgent(v *store.View, a *store.Agent) error {
 	return l.compareIndexed(v, a, &record.Metadata.Basis)
 }
 
-func (l *logAudit) checkSubscribed(v *store.View, a *store.Agent, hasRecord bool) error {
-	state, _, err := v.FeedState(a.ID)
-	if err == nil && state == "" {
+func (l *logAudit) checkSubscribed(v *store.View, a *store.Agent, hasRecord bool) {
+	f, err := v.Feed(a.ID)
+	if err != nil {
+		return // named with the feeds
+	}
+	if f == nil {
 		l.fault(Directory, "", a.Seq, "%s is listed, and its feed is not subscribed to", a.ID)
 	}
-	if !hasRecord {
+	if !hasRecord && (f == nil || f.Hold == nil) {
 		l.fault(Record, "", a.Seq, "the current record of %s is missing", a.ID)
 	}
-	return err
 }
 
 func (l *logAudit) compareIndexed(v *store.View, a *store.Agent, basis *registry.Basis) error {

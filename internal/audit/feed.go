@@ -121,6 +121,7 @@ func (f *feedAudit) checkState(v *store.View) error {
 	switch ended := f.fold.EndedAt(f.at.Seq); {
 	case !slices.Contains(store.States, f.State):
 		problem = "its state is unknown"
+	case f.State == store.Forked && f.Hold != nil: // a recovery has the log's word for it, and no proof
 	case f.State == store.Forked:
 		if proofs, err := v.CountEvidence(f.ID); err != nil || proofs > 0 {
 			return err
@@ -202,6 +203,7 @@ func (f *feedAudit) compareListing(v *store.View, record *registry.Record) error
 	agent = cmp.Or(agent, new(store.Agent))
 	due := len(record.Skills) > 0 && (f.Active() || f.State == store.Paused)
 	switch source := f.fold.Source.Since(); {
+	case f.Hold != nil && (f.Active() || f.State == store.Paused): // the log is ahead of the feed
 	case !due && agent.Listed:
 		f.fault(Record, f.ID, source, "the feed is %s, with %d capabilities, and log entry %d still lists its agent", f.State, len(record.Skills), agent.Seq)
 	case !due:

@@ -1,7 +1,9 @@
 package audit
 
 import (
+	"bytes"
 	"crypto/sha256"
+	"io"
 
 	"verifeed/feed"
 	"verifeed/internal/store"
@@ -17,6 +19,9 @@ type logAudit struct {
 	listed     registry.Directory
 	agents     map[string]lastWord
 	checkpoint int64
+	// unseeded says that a mirror began at a checkpoint whose snapshot it has
+	// since dropped, so the fold lacks the agents that no later entry names.
+	unseeded bool
 }
 
 // A lastWord is what the log last said of an agent, beside its listing.
@@ -40,7 +45,7 @@ func newLogAudit(a *auditor, marked *feed.Head) *logAudit {
 }
 
 func (l *logAudit) run() {
-	if !l.view(func(v *store.View) (err error) { l.keys, err = v.Keys(); return err }) {
+	if !l.view(l.begin) {
 		return
 	}
 	// The next batch is read while this one is verified.
@@ -59,10 +64,37 @@ func (l *logAudit) run() {
 	for b := range batches {
 		l.takeBatch(keys, b)
 	}
-	l.compareAgents()
 	l.current(l.checkEnd)
+	l.compareAgents()
 	l.checkSnapshots()
-	l.report.FeedID, l.report.Agents = l.keys[len(l.keys)-1].FeedID, int64(len(l.listed))
+	l.report.FeedID = l.keys[len(l.keys)-1].FeedID
+}
+
+// seeded is the seq of an agent that came in a snapshot.
+const seeded = -2
+
+// begin starts the fold where the database's copy of the log does.
+func (l *logAudit) begin(v *store.View) (err error) {
+	if l.keys, err = v.Keys(); err != nil || l.signer || l.keys[0].FirstSeq == 0 {
+		return err
+	}
+	first := l.keys[0].FirstSeq
+	l.at.Seq, l.unseeded = first-1, true
+	kept, err := v.SnapshotDigests()
+	if err != nil || kept[first] == "" {
+		return err
+	}
+	var snapshot bytes.Buffer
+	if _, err := copySnapshot(&snapshot, v, first); err != nil {
+		return err
+	}
+	if listed, err := registry.ReadSnapshot(&snapshot, kept[first]); err == nil { // else it is named with the snapshots
+		l.listed, l.unseeded = listed, false
+		for id, listing := range listed {
+			l.agents[id] = lastWord{seq: seeded, endpoint: listing.Endpoint}
+		}
+	}
+	return nil
 }
 
 func readLog(v *store.View, keys []store.Key, since int64) (*logBatch, error) {
@@ -123,7 +155,7 @@ func (l *logAudit) checkCheckpoint(e *feed.Entry) {
 	l.report.Checkpoints++
 	if checkpoint, err := e.Checkpoint(); err != nil {
 		l.fault(Checkpoint, "", e.Seq, "%v", err)
-	} else if !l.damaged && checkpoint.StateDigest != l.listed.Digest() {
+	} else if !l.damaged && !l.unseeded && checkpoint.StateDigest != l.listed.Digest() {
 		l.fault(Checkpoint, "", e.Seq, "its state_digest is not that of the log's fold")
 	}
 }
@@ -177,10 +209,10 @@ func (l *logAudit) checkEnd(v *store.View) error {
 		}
 	}
 	totals, err := v.Totals()
-	if err != nil || l.damaged {
+	if l.report.Agents = totals.Agents; err != nil || l.damaged {
 		return err
 	}
-	if totals.Agents != int64(len(l.listed)) {
+	if totals.Agents != int64(len(l.listed)) && !l.unseeded {
 		l.fault(Totals, "", feed.NoSeq, "%d agents are counted, and the log lists %d", totals.Agents, len(l.listed))
 	}
 	if totals.Checkpoint != l.checkpoint {
@@ -196,6 +228,19 @@ func (l *logAudit) checkRotation(v *store.View, successor store.Key) {
 	}
 	if r, err := e.Rotation(); err != nil || r.SuccessorFeedID != successor.FeedID || r.EffectiveFromSeq != successor.FirstSeq {
 		l.fault(Entry, "", successor.FirstSeq, "%s signs from here on, and the entry before is no rotation to it", successor.FeedID)
+	}
+}
+
+func copySnapshot(w io.Writer, v *store.View, seq int64) (size int64, err error) {
+	for i := 0; ; i++ {
+		part, err := v.SnapshotPart(seq, i)
+		if part == nil {
+			return size, err
+		}
+		if _, err := w.Write(part); err != nil {
+			return size, err
+		}
+		size += int64(len(part))
 	}
 }
 
@@ -217,17 +262,10 @@ func (l *logAudit) checkSnapshot(v *store.View, seq int64, digest string) error 
 	if kept == nil || kept.Seq != seq {
 		return err // a later one has replaced it
 	}
-	hash, size := sha256.New(), int64(0)
-	for i := 0; ; i++ {
-		part, err := v.SnapshotPart(seq, i)
-		if err != nil {
-			return err
-		}
-		if part == nil {
-			break
-		}
-		hash.Write(part)
-		size += int64(len(part))
+	hash := sha256.New()
+	size, err := copySnapshot(hash, v, seq)
+	if err != nil {
+		return err
 	}
 	var checkpoint feed.Checkpoint
 	if e, _ := v.LogEntry(seq); e != nil {

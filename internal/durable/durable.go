@@ -19,7 +19,7 @@ func WriteFile(path string, data []byte) error {
 	return syncParent(path)
 }
 
-// Rename moves a file, which is already synced, within its directory.
+// Rename moves a file, which is already synced, within its file system.
 func Rename(from, to string) error {
 	if err := os.Rename(from, to); err != nil {
 		return err
@@ -73,4 +73,12 @@ func (w Wrapper) Do(what Write, write func() error) error {
 		return write()
 	}
 	return w(what, write)
+}
+
+// Link gives a file, which is already synced, a second name in a new directory.
+func Link(from, to string) error {
+	if err := os.Link(from, to); err != nil {
+		return err
+	}
+	return errors.Join(syncParent(to), syncParent(filepath.Dir(to)))
 }

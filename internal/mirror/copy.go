@@ -23,6 +23,8 @@ type Copier struct {
 	Source feedhttp.Follower
 	// Patience is the time allowed for one request in [Copier.Fill]; 0 leaves it to the follower.
 	Patience time.Duration
+	// Keep leaves a deregistered agent's records, as the log's own registry does.
+	Keep bool
 }
 
 // Append stores verified entries that directly follow the log's last, and folds
@@ -66,7 +68,7 @@ func (c Copier) append(tx *store.Tx, e *feed.Entry, now time.Time) error {
 	if err != nil || agent == nil {
 		return err
 	}
-	if !agent.Listed {
+	if !agent.Listed && !c.Keep {
 		if err := tx.Erase(agent.ID); err != nil {
 			return err
 		}

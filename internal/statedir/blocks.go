@@ -20,6 +20,9 @@ const blocksFile = "blocks"
 
 // Blocks is the DIDs and domains that the operator has blocked, kept one to a line.
 type Blocks struct {
+	// Absent says that there was no file: nothing has ever been blocked, or the file is lost.
+	Absent bool
+
 	path    string
 	mu      sync.RWMutex
 	targets map[string]bool
@@ -27,8 +30,8 @@ type Blocks struct {
 
 // Blocks reads the blocks.
 func (d *Dir) Blocks() (*Blocks, error) {
-	text, _, err := d.read(blocksFile)
-	b := &Blocks{path: d.file(blocksFile), targets: map[string]bool{}}
+	text, found, err := d.read(blocksFile)
+	b := &Blocks{Absent: !found, path: d.file(blocksFile), targets: map[string]bool{}}
 	for word := range strings.FieldsSeq(text) {
 		target, err := BlockTarget(word)
 		if err != nil {

@@ -27,6 +27,7 @@ type Mark struct {
 	head *feed.Head
 	next int64 // the slot that does not hold head
 	lost error
+	torn bool // a slot is unreadable
 }
 
 // ResetMark records that nothing has been released, for a log that starts afresh.
@@ -54,6 +55,8 @@ func (d *Dir) Mark() *Mark {
 			}
 		} else if bytes.Equal(slot, blankSlot) {
 			m.lost = nil
+		} else {
+			m.torn = true
 		}
 	}
 	return m
@@ -62,6 +65,15 @@ func (d *Dir) Mark() *Mark {
 // Head returns the marked head: nil if nothing has been released, and an error
 // if the mark cannot say.
 func (m *Mark) Head() (*feed.Head, error) { return m.head, m.lost }
+
+// Certain is [Mark.Head] for when no database can vouch for it. An unreadable
+// slot may then be a later head that has decayed, rather than a torn write.
+func (m *Mark) Certain() (*feed.Head, error) {
+	if m.lost == nil && m.torn {
+		return m.head, fmt.Errorf("half of the mark %s is damaged", m.path)
+	}
+	return m.Head()
+}
 
 // Advance marks a head, and returns once that is on disk.
 func (m *Mark) Advance(head *feed.Head) error {

@@ -62,6 +62,7 @@ type Feed struct {
 	// future, the feed has used its allowance, and is delayed.
 	ReadyAt time.Time
 	Problem feedhttp.Trouble
+	Hold    *Hold // set by a recovery; replaced, never changed in place
 }
 
 // NewFeed returns a subscription that has read nothing.
@@ -69,6 +70,14 @@ func NewFeed(id string) *Feed {
 	f := &Feed{ID: id, State: New, Cursor: feed.Cursor{FeedID: id}}
 	f.NextGeneration()
 	return f
+}
+
+// Forget leaves only the subscription's settings, to read the feed afresh. See [Tx.ClearFeed].
+func (f *Feed) Forget(now time.Time) {
+	fresh := NewFeed(f.ID)
+	fresh.N, fresh.URL, fresh.Trusted, fresh.Owner, fresh.Domain = f.N, f.URL, f.Trusted, f.Owner, f.Domain
+	fresh.Endpoint, fresh.Alias, fresh.DueAt = f.Endpoint, f.Alias, now
+	*f = *fresh
 }
 
 // NextGeneration disowns the jobs and runs in flight. Generations are random,
@@ -100,7 +109,7 @@ func (f *Feed) Polled() bool {
 const feedFields = `generation, state, url, trusted, owner, domain, endpoint, alias, pull_only, blocked_by,
 	seq, entry_hash, reached, ahead, first_seq, snapshot, restoring, located, successor, succeeded, foreign_types, skipped, missing,
 	validator, polls, checked_at, due_at, failures, documents_due_at, document_failures, ready_at,
-	problem_code, problem_message, problem_detail`
+	problem_code, problem_message, problem_detail, hold`
 
 func (f *Feed) fields() []any {
 	return []any{
@@ -108,7 +117,7 @@ func (f *Feed) fields() []any {
 		&f.Cursor.At.Seq, &f.Cursor.At.Hash, asJSON[*feed.Head]{&f.Cursor.Reached}, asJSON[[]feed.Head]{&f.Cursor.Ahead},
 		&f.FirstSeq, &f.Snapshot, &f.Restoring, &f.Located, &f.Successor, &f.Succeeded, &f.Foreign, &f.Skipped, &f.Missing,
 		&f.Validator, &f.Polls, millis{&f.CheckedAt}, millis{&f.DueAt}, &f.Failures, millis{&f.DocumentsDueAt}, &f.DocumentFailures, millis{&f.ReadyAt},
-		&f.Problem.Code, &f.Problem.Message, &f.Problem.Detail,
+		&f.Problem.Code, &f.Problem.Message, &f.Problem.Detail, asJSON[*Hold]{&f.Hold},
 	}
 }
 

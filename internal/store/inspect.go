@@ -60,12 +60,6 @@ func (v *View) FeedRows(after int64, limit int) ([]int64, error) {
 	return collect(v.conn, `SELECT n FROM feeds WHERE n > ? ORDER BY n LIMIT ?`, args{after, limit}, itself[int64])
 }
 
-// EverSubscribed reports whether there has been a subscription, as there never is on a mirror.
-func (v *View) EverSubscribed() (bool, error) {
-	n, err := v.count(`SELECT count(*) FROM sqlite_sequence WHERE name = 'feeds'`)
-	return n > 0, err
-}
-
 // CountEntries returns how many entries are held, ours and agents'.
 func (v *View) CountEntries() (int64, error) {
 	return v.count(`SELECT (SELECT coalesce(max(seq) - min(seq) + 1, 0) FROM log) +

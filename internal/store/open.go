@@ -24,9 +24,6 @@ import (
 // FileName is the database's name in a data directory.
 const FileName = "registry.db"
 
-// version is the schema's, kept in SQLite's user_version.
-const version = 1
-
 //go:embed schema.sql
 var schema string
 
@@ -69,13 +66,27 @@ func create(dir, feedID, rows string) error {
 // Open opens a registry's database, and refuses a mirror's. The caller holds the [Lock].
 func Open(dir string) (*DB, error) { return openAs(dir, false) }
 
-// OpenReadOnly opens a registry's or a mirror's database for reading, in use or not.
-func OpenReadOnly(dir string) (*DB, error) { return open(dir, false) }
+// OpenReadOnly opens a registry's or a mirror's data directory, in use or not, or a backup, for reading.
+func OpenReadOnly(dirOrFile string) (*DB, error) { return open(dirOrFile, false) }
+
+// locate returns a data directory's database, or a file as it is.
+func locate(dirOrFile string) (string, error) {
+	if info, err := os.Stat(dirOrFile); err == nil && !info.IsDir() {
+		return dirOrFile, nil
+	}
+	if ok, err := Exists(dirOrFile); !ok {
+		return "", errors.Join(err, fmt.Errorf("%s holds no registry database; name the data directory with --data", dirOrFile))
+	}
+	return filepath.Join(dirOrFile, FileName), nil
+}
 
 func open(dir string, write bool) (_ *DB, err error) {
-	path := filepath.Join(dir, FileName)
-	if ok, err := Exists(dir); !ok {
-		return nil, errors.Join(err, fmt.Errorf("%s holds no registry database; name the data directory with --data", dir))
+	path, err := locate(dir)
+	if err == nil && write {
+		err = migrate(path, migrations)
+	}
+	if err != nil {
+		return nil, err
 	}
 	db := &DB{path: path, readers: make(chan *conn, max(4, 2*runtime.GOMAXPROCS(0)))}
 	mode := "mode=ro"
@@ -116,20 +127,6 @@ func (db *DB) connect(pragmas string) (*conn, error) {
 	db.conns = append(db.conns, c)
 	_, err = raw.ExecContext(context.Background(), pragmas)
 	return c, err
-}
-
-func checkVersion(v *View) error {
-	var found int
-	if _, err := v.row(`PRAGMA user_version`, nil, &found); err != nil {
-		return err
-	}
-	switch {
-	case found > version:
-		return fmt.Errorf("its schema is version %d and this program knows %d; run the newer release that wrote it", found, version)
-	case found < 1:
-		return errors.New("it is not a registry database; restore a backup")
-	}
-	return nil
 }
 
 func source(path, options string) string {

@@ -19,7 +19,7 @@ type Update struct {
 
 // PutRecord stores a listed agent's current record, whose digest is its facts_hash.
 func (tx *Tx) PutRecord(a *Agent, record *registry.Record, body []byte) error {
-	if err := tx.exec(`INSERT INTO records VALUES (?, ?, ?)`, a.Seq, sum(a.FactsHash), body); err != nil {
+	if err := tx.exec(`INSERT OR REPLACE INTO records VALUES (?, ?, ?)`, a.Seq, sum(a.FactsHash), body); err != nil {
 		return err
 	}
 	basis := &record.Metadata.Basis

@@ -133,7 +133,8 @@ CREATE TABLE feeds (
   ready_at          INTEGER NOT NULL,
   problem_code      TEXT NOT NULL,
   problem_message   TEXT NOT NULL,
-  problem_detail    TEXT NOT NULL
+  problem_detail    TEXT NOT NULL,
+  hold              BLOB
 ) STRICT;
 CREATE INDEX feeds_by_state ON feeds (state);
 CREATE UNIQUE INDEX feeds_by_alias ON feeds (alias) WHERE alias != '';

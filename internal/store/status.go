@@ -24,6 +24,9 @@ func (v *View) Status(f *Feed, operator bool) (status feedhttp.Status, err error
 		status.CheckedAt = &f.CheckedAt
 	}
 	problem := f.Problem
+	if problem.Code == "" && f.Hold != nil && (f.Active() || f.State == Paused) {
+		problem = f.Hold.trouble()
+	}
 	if operator {
 		status.URL, status.Endpoint = f.URL, f.Endpoint
 	} else {

@@ -104,6 +104,7 @@ func Open(ctx context.Context, c Config, env Environment) (_ *Node, err error) {
 	controls := api.Controls{Writer: writer, Intake: intake, Poke: scheduler.Poke, RotateKey: publisher.RotateKey}
 	api.MountFeeds(n.Site, controls)
 	n.pages.Operate(controls)
+	n.gaugeBackups(c.Data, env)
 	n.gauge("poll_overdue_seconds", "How long the most overdue poll has waited.", func() float64 { return scheduler.Overdue().Seconds() })
 	return n, nil
 }

@@ -1,0 +1,306 @@
+// Package recovery rebuilds a registry's database from a backup and from any
+// copies of its log, none of which is trusted.
+//
+// All the work is done on a copy, which is audited and then put in use by one
+// rename. Until then neither the database nor the key nor the mark is touched.
+package recovery
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"verifeed/feed"
+	"verifeed/feed/feedhttp"
+	"verifeed/internal/statedir"
+	"verifeed/internal/store"
+)
+
+// Options says what to recover, and from what.
+type Options struct {
+	Data, State string
+	Backup      string   // "" for the database in Data, if there is one
+	URLs, Files []string // copies of the log: served, or saved by follow
+	ID          string   // one of the log's DIDs, if nothing else gives it
+	NewKey      bool     // allows a new log, if the old one cannot be continued
+	Relist      bool     // lists agents in a new log before their feeds confirm it
+
+	Client   feedhttp.Client
+	OpenFile func(path string) (io.ReadCloser, error)
+	Notef    func(format string, args ...any)
+	Progress func(done, total int64)
+}
+
+// A Result is what a recovery did.
+type Result struct {
+	FeedID        string   `json:"feed_id"`
+	NewKeyBecause string   `json:"new_key_because,omitzero"` // set if the log starts again
+	Entries       int64    `json:"entries"`                  // of the old log
+	Tail          int64    `json:"tail"`                     // those of them after the backup
+	Agents        int64    `json:"agents"`                   // listed now
+	Held          int64    `json:"held"`                     // feeds that must be read before they are published
+	NoURL         []string `json:"no_url"`                   // those of them that cannot be polled
+	Replaced      string   `json:"replaced,omitzero"`        // where the old database is kept
+}
+
+// workDir, in both directories, holds what is not yet in use.
+const workDir = "recovering"
+
+type recovery struct {
+	Options
+	Result
+	ctx    context.Context
+	now    time.Time
+	state  *statedir.Dir
+	blocks *statedir.Blocks
+
+	databases []*store.DB // that hold some of the log, the backup first
+	backupEnd int64       // the seq of our log at which the backup's feeds stand
+	signer    string      // of the next entry
+	tip       feed.Position
+	tail      map[string]events // by agent
+	reblock   []string          // what a lost file of blocks must have held
+	opened    []*store.DB
+	closers   []func() error
+}
+
+// Run recovers a stopped registry. If it fails, the registry is as it was.
+func Run(ctx context.Context, o Options) (_ *Result, err error) {
+	r := &recovery{Options: o, ctx: ctx, now: time.Now(), backupEnd: feed.NoSeq, tail: map[string]events{}}
+	defer func() {
+		r.closeDatabases()
+		for _, release := range slices.Backward(r.closers) {
+			err = errors.Join(err, release())
+		}
+	}()
+	if err := r.lock(); err != nil {
+		return nil, err
+	}
+	db, err := r.openCopies()
+	if err != nil {
+		return nil, err
+	}
+	var whole bool
+	if err := db.Update(func(tx *store.Tx) (err error) { whole, err = r.rebuild(tx); return err }); err != nil {
+		return nil, err
+	}
+	if err := r.heal(db, "rebuilt"); err != nil {
+		return nil, err
+	}
+	if r.NewKeyBecause != "" {
+		return &r.Result, r.startAgain(db, whole || r.Relist)
+	}
+	if err := r.finish(db); err != nil {
+		return nil, err
+	}
+	r.Replaced, err = store.Replace(r.Data, r.work("rebuilt"), r.now)
+	return &r.Result, err
+}
+
+func (r *recovery) work(name string) string { return filepath.Join(r.Data, workDir, name) }
+
+// lock takes both directories, and clears away what an interrupted recovery left.
+func (r *recovery) lock() error {
+	exists, err := store.Exists(r.Data)
+	if err != nil {
+		return err
+	}
+	if !exists && r.Backup == "" && len(r.URLs)+len(r.Files) == 0 {
+		return fmt.Errorf("%s holds no database; name a backup with --backup, and a copy of the log with --from", r.Data)
+	}
+	lock, err := store.Lock(r.Data)
+	if err != nil {
+		return err
+	}
+	r.closers = append(r.closers, lock.Unlock)
+	if r.state, err = statedir.Open(r.State); err != nil {
+		return err
+	}
+	clean := func() error {
+		return errors.Join(os.RemoveAll(r.work("")), os.RemoveAll(filepath.Join(r.State, workDir)))
+	}
+	r.closers = append(r.closers, r.state.Close, clean)
+	if r.blocks, err = r.state.Blocks(); err != nil {
+		return err
+	}
+	return clean()
+}
+
+// openCopies opens what can be read of the old databases, and returns the copy to rebuild.
+func (r *recovery) openCopies() (*store.DB, error) {
+	exists, err := store.Exists(r.Data)
+	if err != nil || !exists && r.Backup == "" {
+		return r.stage("", "rebuilt")
+	}
+	// The backup is read through a copy of its own, since it may have an older schema.
+	backup, err := r.stage(cmp.Or(r.Backup, r.Data), "backup")
+	if err != nil {
+		return nil, fmt.Errorf("%w; name a sound backup of the registry with --backup", err)
+	}
+	r.databases = append(r.databases, backup)
+	err = backup.View(r.ctx, func(v *store.View) (err error) {
+		r.backupEnd, err = v.LastSeq()
+		if keys, _ := v.Keys(); len(keys) > 0 { // the heads may be what is damaged
+			if key := keys[len(keys)-1]; key.Head != nil && key.Head.Verify() == nil {
+				r.backupEnd = max(r.backupEnd, key.Head.Seq)
+			}
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if exists && r.Backup != "" {
+		if current, err := store.OpenReadOnly(r.Data); err != nil {
+			r.Notef("the database in --data is passed over: %v", err)
+		} else {
+			r.databases, r.opened = append(r.databases, current), append(r.opened, current)
+		}
+	}
+	return r.stage(r.work("backup"), "rebuilt")
+}
+
+// stage opens a copy of a database, or given "" an empty one, in the work directory.
+func (r *recovery) stage(from, name string) (*store.DB, error) {
+	dir := r.work(name)
+	err := os.MkdirAll(dir, 0o700)
+	if err == nil && from == "" {
+		err = store.Create(dir, "")
+	} else if err == nil {
+		err = store.Backup(from, filepath.Join(dir, store.FileName))
+	}
+	if err != nil {
+		return nil, err
+	}
+	db, err := store.Open(dir)
+	if err == nil {
+		r.opened = append(r.opened, db)
+	}
+	return db, err
+}
+
+// rebuild makes the log again, decides whether it can go on, and brings the
+// feeds up to it. It reports whether the log is known to be whole.
+func (r *recovery) rebuild(tx *store.Tx) (whole bool, err error) {
+	if err := r.gather(tx); err != nil {
+		return false, err
+	}
+	keys, err := tx.Keys()
+	if err != nil {
+		return false, err
+	}
+	if err := r.checkIdentity(keys); err != nil {
+		return false, err
+	}
+	r.FeedID, r.Entries, r.Tail = keys[len(keys)-1].FeedID, r.tip.Since()+1, max(0, r.tip.Since()-r.backupEnd)
+	gap := r.gap()
+	headless, err := r.findHeads(tx, keys)
+	if err != nil {
+		return false, err
+	}
+	if r.NewKeyBecause = cmp.Or(gap, headless); r.NewKeyBecause == "" {
+		if _, err := r.state.KeyFor(r.FeedID); err != nil {
+			r.NewKeyBecause = fmt.Sprintf("%s does not hold the key of %s", r.State, r.FeedID)
+		}
+	}
+	if r.NewKeyBecause != "" && !r.NewKey {
+		return false, fmt.Errorf("the log cannot be continued, because %s. Nothing has been changed. Name the right --state-dir, or "+
+			"a longer copy of the log with --from; or add --new-key, which starts the log again from seq 0 under a new DID", r.NewKeyBecause)
+	}
+	for _, step := range []func(*store.Tx) error{r.erase, r.findRecords, r.applyTail} {
+		if err := step(tx); err != nil {
+			return false, err
+		}
+	}
+	return gap == "", nil
+}
+
+// checkIdentity refuses a log that only its own source says is ours.
+func (r *recovery) checkIdentity(keys []store.Key) error {
+	ours := []string{r.ID}
+	if key, _ := r.state.Key(); key != nil && r.ID == "" {
+		ours = append(ours, key.ID())
+	}
+	if marked, _ := r.state.Mark().Head(); marked != nil && r.ID == "" {
+		ours = append(ours, marked.FeedID)
+	}
+	if r.ID == "" && len(r.databases) > 0 || slices.ContainsFunc(keys, func(k store.Key) bool { return k.FeedID != "" && slices.Contains(ours, k.FeedID) }) {
+		return nil
+	}
+	if keys[0].FeedID == "" {
+		return errors.New("no copy holds the start of the log; name a backup with --backup, or a copy that begins at seq 0 with --from")
+	}
+	return fmt.Errorf("nothing shows that the log of %s is this registry's; if it is, give that DID with --id", keys[0].FeedID)
+}
+
+// gap returns why the log in hand may not be all that was released, or "".
+func (r *recovery) gap() string {
+	marked, err := r.state.Mark().Certain()
+	switch last := r.tip.Since(); {
+	case err != nil:
+		return fmt.Sprintf("%v, so nothing shows how far the log went", err)
+	case marked == nil && last == feed.NoSeq || marked != nil && marked.Position() == r.tip:
+		return ""
+	case marked == nil || marked.Seq < last:
+		return fmt.Sprintf("the mark is behind the log's entry %d, as an old copy of it would be, so nothing shows how far the log went", last)
+	case marked.Seq == last:
+		return fmt.Sprintf("entry %d is not the one that the mark says was released", last)
+	default:
+		return fmt.Sprintf("entries up to %d were released, and no copy supplies entry %d", marked.Seq, last+1)
+	}
+}
+
+// finish counts what the operator is told, makes good lost blocks, and closes the database that is about to be used.
+func (r *recovery) finish(db *store.DB) error {
+	err := db.View(r.ctx, func(v *store.View) error {
+		totals, err := v.Totals()
+		r.Agents = totals.Agents
+		return cmp.Or(err, eachFeed(v, func(f *store.Feed) error {
+			if f.Hold != nil && (f.Active() || f.State == store.Paused) {
+				if r.Held++; f.URL == "" && f.Located == "" {
+					r.NoURL = append(r.NoURL, f.ID)
+				}
+			}
+			return nil
+		}))
+	})
+	if err := cmp.Or(err, r.ctx.Err()); err != nil {
+		return err
+	}
+	for _, target := range r.reblock {
+		if err := r.blocks.Set(target, true); err != nil {
+			return err
+		}
+	}
+	r.opened = slices.DeleteFunc(r.opened, func(other *store.DB) bool { return other == db })
+	r.closeDatabases()
+	return db.Close()
+}
+
+func (r *recovery) closeDatabases() {
+	for _, db := range r.opened {
+		_ = db.Close() // it has only been read, or will be deleted
+	}
+	r.opened = nil
+}
+
+func eachFeed(v *store.View, visit func(*store.Feed) error) error {
+	const atOnce = 1000
+	for after := int64(0); ; {
+		feeds, err := v.Feeds("", after, atOnce)
+		if err != nil || len(feeds) == 0 {
+			return err
+		}
+		for i := range feeds {
+			if after, err = feeds[i].N, visit(&feeds[i]); err != nil {
+				return err
+			}
+		}
+	}
+}
