@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"log/slog"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
@@ -28,7 +29,9 @@ func (c *demoCmd) Run(ctx context.Context) error {
 	defer os.RemoveAll(dir)
 	config := node.Defaults()
 	config.Data, config.Listen, config.PollInterval = filepath.Join(dir, "data"), c.Listen, min(c.Pace, time.Second)
-	n, err := node.Open(ctx, config, environment())
+	env := environment()
+	env.Logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError})) // the story tells of the rest
+	n, err := node.Open(ctx, config, env)
 	if err != nil {
 		return err
 	}

@@ -1,5 +1,5 @@
 // Package peertest finds what tests need from outside Go: a Python interpreter
-// with the peers installed, the corpus of agent cards, and the repository's root.
+// with the peers installed, a browser, the corpus of agent cards, and the repository's root.
 package peertest
 
 import (
@@ -22,12 +22,27 @@ func Python(t testing.TB, imports ...string) string {
 	if err == nil {
 		return python
 	}
-	stop := t.Skipf
-	if os.Getenv("VERIFEED_REQUIRE_PEERS") == "1" {
-		stop = t.Fatalf
-	}
-	stop("%s cannot %s (%v); install .ci/requirements.txt and set VERIFEED_PYTHON\n%s", python, script, err, out)
+	lack(t, "%s cannot %s (%v); install .ci/requirements.txt and set VERIFEED_PYTHON\n%s", python, script, err, out)
 	return ""
+}
+
+// Chromium returns a browser: the one in VERIFEED_CHROMIUM, or else chromium.
+// Without one the test is skipped, or fails, as for [Python].
+func Chromium(t testing.TB) string {
+	t.Helper()
+	path, err := exec.LookPath(cmp.Or(os.Getenv("VERIFEED_CHROMIUM"), "chromium"))
+	if err != nil {
+		lack(t, "no browser (%v); install chromium, or name Chrome in VERIFEED_CHROMIUM", err)
+	}
+	return path
+}
+
+func lack(t testing.TB, format string, args ...any) {
+	t.Helper()
+	if os.Getenv("VERIFEED_REQUIRE_PEERS") == "1" {
+		t.Fatalf(format, args...)
+	}
+	t.Skipf(format, args...)
 }
 
 // Corpus returns the folder of agent cards, which is kept outside the

@@ -76,7 +76,7 @@ type change struct {
 	Record *registry.Record // the one that it commits to, if that is kept
 	Before int64            // the last entry about the same agent, or feed.NoSeq
 
-	Compared                  bool // both records are in hand, so the rest is known
+	Compared                  bool // both records are in hand, so what follows is known
 	Added, Altered, Withdrawn []string
 	Fields                    []field
 	was                       *registry.Record

@@ -98,7 +98,7 @@ func (p *Pages) feeds(r *http.Request) (*page, error) {
 		}
 		f.Sections = append(f.Sections, filledSection{s, rows, total - int64(len(rows))})
 	}
-	shown := &page{template: "feeds", Title: "Feeds", Tab: "feeds", JSON: link("v1/feeds", "state", f.State), Live: r.Method == http.MethodGet, Data: f}
+	shown := &page{template: "feeds", Title: "Feeds", Tab: "feeds", JSON: link("ui/v1/feeds", "state", f.State), Live: r.Method == http.MethodGet, Data: f}
 	return p.read(r, shown, func(v *store.View) error { return f.read(v, number(query.Get("cursor"), 0)) })
 }
 

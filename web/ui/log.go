@@ -43,6 +43,7 @@ type entryPage struct {
 	Own            bool   // it is of the agent's own feed
 	Previous, Next string // links
 	Source         string // the link to the agent's entry on which the record rests
+	Proofs         int64  // held of the fork for which it deregisters the agent
 }
 
 // along links the entry to those beside it, in a chain held from first to last.
@@ -63,8 +64,11 @@ func (p *Pages) entry(r *http.Request) (*page, error) {
 			return cmp.Or(err, notFound("The log has no entry %.20q.", r.PathValue("seq")))
 		}
 		e.along("ui/log", 0, p.site.Log.Seq())
+		if e.Said != nil && e.Said.Reason == registry.Equivocation {
+			e.Proofs, err = v.CountEvidence(e.Agent.ID)
+		}
 		if e.Record == nil {
-			return nil
+			return err
 		}
 		// After a reset, the feed may hold another entry at that seq.
 		source := e.Record.Metadata.Basis.Source

@@ -13,7 +13,7 @@ type Section struct {
 	Title   string
 	About   string   // a sentence under the title
 	Command string   // adds the first row
-	JSON    string   // the route that lists the rows, with no slash before it
+	JSON    string   // the route that lists the rows, such as v1/webhooks
 	Columns []string // the headings of each row's cells
 	// Rows returns up to limit rows, and how many there are in all.
 	Rows func(ctx context.Context, limit int) (rows []Row, total int64, err error)

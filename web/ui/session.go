@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
@@ -33,7 +34,7 @@ func newSessions(site *web.Site) *sessions {
 	return &sessions{ends: ends, cookie: http.Cookie{
 		// Registries on one host must not overwrite each other's.
 		Name: fmt.Sprintf("verifeed-%.4x", sha256.Sum256([]byte(site.Log.Keys()[0].FeedID))),
-		Path: "/", HttpOnly: true, SameSite: http.SameSiteStrictMode, Secure: strings.HasPrefix(site.PublicURL, "https:"),
+		Path: "/", HttpOnly: true, SameSite: http.SameSiteStrictMode,
 	}}
 }
 
@@ -82,6 +83,8 @@ func (p *Pages) signIn(r *http.Request) (*page, error) {
 	}
 	cookie := p.sessions.cookie
 	cookie.Value, cookie.MaxAge = rand.Text(), int(sessionLife.Seconds())
+	// Behind a proxy, only the browser knows whether it used TLS.
+	cookie.Secure = strings.HasPrefix(cmp.Or(r.Header.Get("Origin"), p.site.PublicURL), "https:")
 	p.sessions.ends.Add(sha256.Sum256([]byte(cookie.Value)), time.Now().Add(sessionLife))
 	return &page{goTo: "./", cookie: &cookie}, nil
 }

@@ -69,6 +69,10 @@ func (p *Pages) Operate(controls api.Controls) {
 	p.handle("POST /ui/feeds", operatorOnly(p.addFeed))
 	p.handle("GET /ui/feeds/{name}/{action}", operatorOnly(p.confirm))
 	p.handle("POST /ui/feeds/{name}/{action}", operatorOnly(p.act))
+	// The API takes no cookie, so the operator's pages link to its lists here.
+	p.site.Mux.HandleFunc("GET /ui/v1/{list}", func(w http.ResponseWriter, r *http.Request) {
+		http.StripPrefix("/ui", p.site.Mux).ServeHTTP(w, p.recognise(w, r))
+	})
 }
 
 // A handler answers a request. An error is shown in place of the page or, if there is a page too, above it.
@@ -109,16 +113,7 @@ func (f *frame) Stale() bool {
 
 func (p *Pages) handle(pattern string, answer handler) {
 	p.site.Mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-		header := w.Header()
-		// A page depends on a cookie, so it is for no other origin and no cache.
-		header.Del("Access-Control-Allow-Origin")
-		header.Set("Cache-Control", "no-store")
-		header.Set("Content-Security-Policy", policy)
-		header.Set("Referrer-Policy", "same-origin")
-		if caller := web.CallerOf(r.Context()); p.sessions != nil && p.sessions.holds(r) {
-			caller.Operator = true
-			r = r.WithContext(web.WithCaller(r.Context(), caller))
-		}
+		r = p.recognise(w, r)
 		var shown *page
 		err := p.admit(w, r)
 		if err == nil {
@@ -126,6 +121,19 @@ func (p *Pages) handle(pattern string, answer handler) {
 		}
 		p.respond(w, r, shown, err)
 	})
+}
+
+// recognise lets a session's cookie stand for the token. The answer then
+// depends on a cookie, so it is for no other origin and no cache.
+func (p *Pages) recognise(w http.ResponseWriter, r *http.Request) *http.Request {
+	header := w.Header()
+	header.Del("Access-Control-Allow-Origin")
+	header.Set("Cache-Control", "no-store")
+	header.Set("Content-Security-Policy", policy)
+	header.Set("Referrer-Policy", "same-origin")
+	caller := web.CallerOf(r.Context())
+	caller.Operator = caller.Operator || p.sessions != nil && p.sessions.holds(r)
+	return r.WithContext(web.WithCaller(r.Context(), caller))
 }
 
 // admit refuses a form from another site, or one that is too large.
