@@ -95,6 +95,13 @@ func (l *link) report(part int, err error) {
 	}
 }
 
+// logFails reports whether the URL has stopped serving the peer's log, and so may have changed hands.
+func (l *link) logFails() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.troubles[logPart] != nil
+}
+
 // noteLead takes a verified head of the peer's log, past the seq that it has shown us.
 func (l *link) noteLead(seq, shown int64) {
 	l.mu.Lock()

@@ -150,7 +150,7 @@ func (l *link) putErrands(tx *store.Tx, errands []store.Errand) error {
 // successor is met, and hands on the operator's settings.
 func (l *link) runErrands(ctx context.Context, p *store.Peer) (left bool, failure error) {
 	for _, adopts := range []bool{false, true} {
-		if left || adopts && !p.Adopt {
+		if left || adopts && (!p.Adopt || l.logFails()) {
 			break
 		}
 		errands, err := changelog.Read(ctx, l.Log, func(v *store.View) ([]store.Errand, error) {

@@ -2,8 +2,10 @@ package ui
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
+	"verifeed/feed"
 	"verifeed/feed/feedhttp"
 	"verifeed/web/api"
 )
@@ -15,7 +17,7 @@ type Section struct {
 	Command string   // adds the first row
 	JSON    string   // the route that lists the rows, such as v1/webhooks
 	Columns []string // the headings of each row's cells
-	// Rows returns up to limit rows, and how many there are in all.
+	// Rows returns up to limit rows, unless they are always few, and how many there are in all.
 	Rows func(ctx context.Context, limit int) (rows []Row, total int64, err error)
 }
 
@@ -56,6 +58,32 @@ func Webhooks(hooks api.Webhooks) Section {
 				}
 			}
 			return slices.Concat(troubled, sound)[:min(limit, len(all))], int64(len(all)), nil
+		},
+	}
+}
+
+// Peers returns the section that lists peers.
+func Peers(peers api.Peers) Section {
+	return Section{
+		Title: "Peers", About: "whose logs are verified here, and with which heads are exchanged", JSON: "v1/peers",
+		Command: "registry peers add https://registry.example", Columns: []string{"Log", "Verified", "Gossiped", "Agents", "Pending"},
+		Rows: func(ctx context.Context, _ int) (rows []Row, total int64, _ error) {
+			all, err := peers.List(ctx) // few enough to show whole
+			for _, p := range all {
+				verified, gossiped, agents := "nothing", "never", "not adopted"
+				if p.Seq != nil {
+					verified = fmt.Sprintf("to entry %d", *p.Seq)
+				}
+				if p.GossipedAt != nil {
+					gossiped = ago(*p.GossipedAt)
+				}
+				if p.Adopt {
+					agents = "adopted"
+				}
+				cells := []string{fmt.Sprintf("%.14s…", feed.ShortName(p.FeedID)), verified, gossiped, agents, count(p.Pending, "feed")}
+				rows = append(rows, Row{Name: p.URL, State: p.State, Cells: cells, Problem: p.Problem})
+			}
+			return rows, int64(len(all)), err
 		},
 	}
 }

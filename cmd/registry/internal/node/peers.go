@@ -7,6 +7,7 @@ import (
 	"verifeed/internal/federation"
 	"verifeed/publish"
 	"verifeed/web/api"
+	"verifeed/web/ui"
 )
 
 // Witnessing is how a follower or a mirror checks what it is shown.
@@ -27,5 +28,6 @@ func (n *Node) openPeers(c Config, publisher *publish.Publisher, intake *ingest.
 		Interval: c.GossipInterval, Timeout: c.FetchTimeout, Now: env.Now, Logger: env.Logger,
 	})
 	n.Peers, n.parts = peers, append(n.parts, peers.Run)
+	n.pages.AddSection(ui.Peers(peers))
 	api.MountPeers(n.Site, n.metrics, peers)
 }
