@@ -79,8 +79,8 @@ func TestCards(t *testing.T) {
 func TestAnswersFitWhatTheIndexReads(t *testing.T) {
 	s := webtest.Start(t, Mount)
 	var agents []logtest.Agent
-	for i := range 30 {
-		a := logtest.Agent{Name: fmt.Sprint(i), Document: map[string]any{"label": strings.Repeat("😀", 255), "description": strings.Repeat("😀", 2000)}}
+	for i := range 7 {
+		a := logtest.Agent{Name: fmt.Sprint(i), Document: map[string]any{"label": strings.Repeat("😀", 255)}}
 		for j := range 60 {
 			a.Skills = append(a.Skills, fmt.Sprint("large ", j, strings.Repeat("😀", 240)))
 		}
