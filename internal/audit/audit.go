@@ -1,9 +1,9 @@
 // Package audit verifies everything in a registry's or a mirror's database, and
 // derives again all that was derived.
 //
-// It only reads, in short transactions, so it can run beside the server. Each
-// comparison is made within one transaction, after the chain that it rests on
-// has been followed to that transaction's end.
+// It only reads, in short transactions, so a server beside it can still empty
+// its write-ahead log. Each comparison is made within one transaction, after the
+// chain that it rests on has been followed to that transaction's end.
 package audit
 
 import (
@@ -16,7 +16,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -94,10 +93,6 @@ const (
 	maxFaults = 1000
 	// rowsAtOnce is how many agents, feeds or proofs one transaction reads.
 	rowsAtOnce = 256
-	// journalRoom is how far the server's write-ahead log may grow before the
-	// audit stands aside, for journalWait at most, so that it can be emptied.
-	journalRoom = 64 << 20
-	journalWait = 2 * time.Second
 )
 
 type auditor struct {
@@ -111,9 +106,6 @@ type auditor struct {
 
 	mu     sync.Mutex
 	report Report
-
-	journal      sync.Mutex
-	journalFloor int64
 }
 
 // Run audits a data directory. The error says that it could not: what is wrong
@@ -188,7 +180,7 @@ func (a *auditor) advance(entries int) {
 
 // view runs one transaction, and reports whether it could. What cannot be read is a fault.
 func (a *auditor) view(read func(*store.View) error) bool {
-	if a.yield(); a.ctx.Err() != nil {
+	if a.ctx.Err() != nil {
 		return false
 	}
 	err := a.db.View(a.ctx, read)
@@ -196,21 +188,6 @@ func (a *auditor) view(read func(*store.View) error) bool {
 		a.fault(Database, "", feed.NoSeq, "%v", err)
 	}
 	return err == nil
-}
-
-// yield holds back every worker's next transaction while the write-ahead log
-// is large: readers that overlap without a break would never let it be emptied.
-func (a *auditor) yield() {
-	a.journal.Lock()
-	defer a.journal.Unlock()
-	size := a.db.JournalSize()
-	if a.journalFloor = min(a.journalFloor, size); size <= a.journalFloor+journalRoom {
-		return
-	}
-	for deadline := time.Now().Add(journalWait); size > journalRoom && time.Now().Before(deadline); size = a.db.JournalSize() {
-		time.Sleep(10 * time.Millisecond)
-	}
-	a.journalFloor = size // an idle or stopped server leaves it as it is
 }
 
 // checkTables finds damage to what no hash covers, such as an index.

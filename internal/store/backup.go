@@ -28,7 +28,7 @@ func Backup(dirOrFile, to string) error {
 	}
 	draft, err := os.CreateTemp(filepath.Dir(to), filepath.Base(to)+".partial-*")
 	if err != nil {
-		return err
+		return fmt.Errorf("%s cannot be written: %w", to, errors.Unwrap(err))
 	}
 	defer os.Remove(draft.Name())
 	db, err := sql.Open("sqlite3", source(path, "mode=ro&_busy_timeout=5000&_secure_delete=on"))

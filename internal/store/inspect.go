@@ -3,7 +3,6 @@ package store
 import (
 	"database/sql"
 	"errors"
-	"os"
 
 	"verifeed/feed"
 )
@@ -94,13 +93,4 @@ func (v *View) CheckTable(name string) error {
 		return err
 	}
 	return errors.New(verdict)
-}
-
-// JournalSize returns the size of the write-ahead log, in bytes.
-func (db *DB) JournalSize() int64 {
-	info, err := os.Stat(db.path + "-wal")
-	if err != nil {
-		return 0
-	}
-	return info.Size()
 }
