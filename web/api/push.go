@@ -1,6 +1,7 @@
 package api
 
 import (
+	"errors"
 	"io"
 	"net/http"
 
@@ -46,7 +47,18 @@ func limitedBody(w http.ResponseWriter, r *http.Request, limit int64) (io.Reader
 	if r.ContentLength > limit {
 		return nil, &http.MaxBytesError{Limit: limit}
 	}
-	return http.MaxBytesReader(w, r.Body, limit), nil
+	return http.MaxBytesReader(w, sentBody{r.Body}, limit), nil
+}
+
+// A sentBody's failures are the client's, and none of the server's.
+type sentBody struct{ io.ReadCloser }
+
+func (b sentBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		err = feedhttp.NewProblem(http.StatusBadRequest, "incomplete_body", "The body broke off, or took over a minute; send it again, or in smaller pages.")
+	}
+	return n, err
 }
 
 func answer(w http.ResponseWriter, body any, err error) error {
