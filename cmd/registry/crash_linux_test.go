@@ -98,7 +98,7 @@ func TestKilledRegistryLosesNothing(t *testing.T) {
 		}
 		s.start()
 		for i, seq := range acknowledged {
-			if held := s.await(feeds[i], func(feedhttp.Status) bool { return true }).Seq; seq >= 0 && (held == nil || *held < seq) {
+			if held := s.status(feeds[i]).Seq; seq >= 0 && (held == nil || *held < seq) {
 				t.Fatalf("kill %d lost entry %d of %s, which was acknowledged", kill+1, seq, feeds[i].ID())
 			}
 		}

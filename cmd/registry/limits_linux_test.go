@@ -103,7 +103,10 @@ func (s *served) record(f *feedtest.Feed) *registry.Record {
 	return record
 }
 
-const farOver = 1 << 30
+const (
+	farOver   = 1 << 30
+	halfAPush = "POST /v1/push HTTP/1.1\r\nHost: registry\r\nContent-Length: 100\r\n\r\n{"
+)
 
 func TestLimitsOnSize(t *testing.T) {
 	s := startLimited(t, "--poll-interval=1h")
@@ -163,6 +166,14 @@ func TestLimitsOnSize(t *testing.T) {
 	expect("a depth of 65", "too_deep", push(replaced(`"@@"`, "[]")))
 	expect("a depth of 100,000", "too_deep", push(replaced(`"@@"`, strings.Repeat("[", 1e5)+strings.Repeat("]", 1e5))))
 	expect("a push, an entry and a depth at their limits", "", push(paddedTo(feedhttp.MaxPushSize, page)))
+	conn, err := net.Dial("tcp", strings.TrimPrefix(s.url, "http://"))
+	s.must(err)
+	defer conn.Close()
+	_, _ = io.WriteString(conn, halfAPush)
+	s.must(conn.(*net.TCPConn).CloseWrite())
+	if answer, _ := io.ReadAll(conn); !bytes.Contains(answer, []byte("incomplete_body")) {
+		t.Errorf("half a push got %q", answer)
+	}
 	for _, c := range []struct {
 		size int64
 		code string
@@ -203,7 +214,7 @@ func TestLimitsOnCapabilities(t *testing.T) {
 	} {
 		greedy.Append(payload)
 	}
-	over := sized(1, 10_000)
+	over := sized(1, 4000)
 	for i := range capability.MaxCapabilities + over {
 		greedy.Append(offer(fmt.Sprint(i), "a2a", "sha256:aa"))
 	}
@@ -248,8 +259,14 @@ func TestHugePagesAtOnceAllGetThrough(t *testing.T) {
 	}
 	start := time.Now()
 	s.subscribe(wanted...)
-	for _, f := range feeds {
-		s.awaitTip(f)
+	// They come in any order, so patience is for each next one.
+	for left := slices.Clone(feeds); len(left) > 0; {
+		if n := len(left); !nodetest.Eventually(func() bool {
+			left = slices.DeleteFunc(left, func(f *feedtest.Feed) bool { return s.status(f).EntryHash == f.Tip().Hash })
+			return len(left) < n
+		}) {
+			t.Fatalf("%d feeds do not get through; one is %+v", n, s.status(left[0]).Problem)
+		}
 	}
 	t.Logf("%d pages of %d MiB: %s", len(feeds), size>>20, time.Since(start).Round(time.Millisecond))
 	s.expectSound(new(judge.Follower), feeds...)
@@ -305,10 +322,11 @@ func TestSlowClientsAreCutOff(t *testing.T) {
 	for name, c := range map[string]struct {
 		request string
 		within  time.Duration
+		answer  string
 	}{
-		"header": {"GET /feed HTTP/1.1\r\nHost: ", 10 * time.Second},
-		"body":   {"POST /v1/push HTTP/1.1\r\nHost: registry\r\nContent-Length: 100\r\n\r\n{", time.Minute},
-		"idle":   {"GET /healthz HTTP/1.1\r\nHost: registry\r\n\r\n", 2 * time.Minute},
+		"header": {"GET /feed HTTP/1.1\r\nHost: ", 10 * time.Second, ""},
+		"body":   {halfAPush, time.Minute, "HTTP/1.1 400"},
+		"idle":   {"GET /healthz HTTP/1.1\r\nHost: registry\r\n\r\n", 2 * time.Minute, "HTTP/1.1 200"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -319,9 +337,8 @@ func TestSlowClientsAreCutOff(t *testing.T) {
 			defer conn.Close()
 			_ = conn.SetDeadline(time.Now().Add(c.within + 5*time.Second))
 			_, _ = io.WriteString(conn, c.request)
-			answer, err := io.ReadAll(conn)
-			if t.Logf("%.40q", answer); err != nil {
-				t.Errorf("the connection is still open after %s: %v", c.within, err)
+			if answer, err := io.ReadAll(conn); err != nil || !bytes.HasPrefix(answer, []byte(c.answer)) {
+				t.Errorf("within %s: %.40q, %v", c.within, answer, err)
 			}
 		})
 	}

@@ -112,14 +112,15 @@ func (s *served) push(ctx context.Context, page *feed.Page) error {
 	return err
 }
 
+func (s *served) status(f *feedtest.Feed) feedhttp.Status {
+	status, err := s.client.Status(s.t.Context(), s.url, f.ID())
+	s.must(err)
+	return status
+}
+
 func (s *served) await(f *feedtest.Feed, met func(feedhttp.Status) bool) (status feedhttp.Status) {
 	s.t.Helper()
-	if !nodetest.Eventually(func() bool {
-		var err error
-		status, err = s.client.Status(s.t.Context(), s.url, f.ID())
-		s.must(err)
-		return met(status)
-	}) {
+	if !nodetest.Eventually(func() bool { status = s.status(f); return met(status) }) {
 		s.t.Fatalf("the feed's status stays %+v, with the problem %+v", status, status.Problem)
 	}
 	return status
