@@ -13,6 +13,9 @@ func (v *View) SeqsAbout(agent, before int64, limit int) ([]int64, error) {
 	return collect(v.conn, `SELECT seq FROM log WHERE agent = ? AND seq < ? ORDER BY seq DESC LIMIT ?`, args{agent, before, limit}, itself[int64])
 }
 
+// FirstSeq returns the seq of the first entry held, which is 0 unless a mirror began at a checkpoint.
+func (v *View) FirstSeq() (int64, error) { return v.count(`SELECT coalesce(min(seq), 0) FROM log`) }
+
 // IssuedAt returns when one of our entries was issued, or the zero time if it does not say.
 func (v *View) IssuedAt(seq int64) (time.Time, error) {
 	var stamp string
@@ -62,7 +65,8 @@ func (v *View) FindHash(digits string, limit int) (found Hashed, err error) {
 	if err != nil {
 		return found, err
 	}
-	if found.Records, err = collect(v.conn, `SELECT seq FROM records WHERE hash BETWEEN ? AND ? LIMIT ?`, args{low, high, limit}, itself[int64]); err != nil {
+	found.Records, err = collect(v.conn, `SELECT seq FROM records WHERE hash BETWEEN ? AND ? AND +seq >= 0 LIMIT ?`, args{low, high, limit}, itself[int64])
+	if err != nil {
 		return found, err
 	}
 	found.Feeds, err = collect(v.conn, `SELECT id FROM documents CROSS JOIN feeds ON n = feed WHERE hash BETWEEN ? AND ? LIMIT ?`,

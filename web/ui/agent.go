@@ -14,7 +14,7 @@ import (
 	"verifeed/profiles/registry"
 )
 
-const offersPerPage, historyPerPage = 100, 10
+const offersPerPage, historyPerPage = 20, 10
 
 // A subject is a DID that our log has named, or whose feed we subscribe to, or both.
 type subject struct {
@@ -63,7 +63,7 @@ type agentPage struct {
 	Offers  []offer
 	History []*change
 
-	MoreOffers, Older string // links
+	EarlierOffers, MoreOffers, Older string // links
 }
 
 // An offer is a live capability.
@@ -121,6 +121,9 @@ func (a *agentPage) readOffers(v *store.View, from int64) (err error) {
 		}
 	}
 	skills := a.Record.Skills[min(from, int64(len(a.Record.Skills))):]
+	if from > 0 {
+		a.EarlierOffers = fmt.Sprintf("%s?from=%d", a.Agent.Link(), max(from-offersPerPage, 0))
+	}
 	if len(skills) > offersPerPage {
 		skills, a.MoreOffers = skills[:offersPerPage], fmt.Sprintf("%s?from=%d", a.Agent.Link(), from+offersPerPage)
 	}

@@ -30,10 +30,11 @@ func (p *Pages) log(r *http.Request) (*page, error) {
 		}
 		oldest := l.Changes[len(l.Changes)-1].Entry.Seq
 		shown.JSON = fmt.Sprintf("feed?since=%d&limit=%d", oldest-1, len(l.Changes))
-		if oldest > 0 {
+		first, err := v.FirstSeq()
+		if oldest > first {
 			l.Older = fmt.Sprintf("ui/log?before=%d", oldest)
 		}
-		return nil
+		return err
 	})
 }
 
@@ -63,7 +64,11 @@ func (p *Pages) entry(r *http.Request) (*page, error) {
 		if e.change, err = readChange(v, seq, registry.MaxRecordSize); e.change == nil || err != nil {
 			return cmp.Or(err, notFound("The log has no entry %.20q.", r.PathValue("seq")))
 		}
-		e.along("ui/log", 0, p.site.Log.Seq())
+		first, err := v.FirstSeq()
+		if err != nil {
+			return err
+		}
+		e.along("ui/log", first, p.site.Log.Seq())
 		if e.Said != nil && e.Said.Reason == registry.Equivocation {
 			e.Proofs, err = v.CountEvidence(e.Agent.ID)
 		}

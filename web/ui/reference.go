@@ -14,15 +14,16 @@ import (
 
 // A reference is the OpenAPI description, set out for reading.
 type reference struct {
+	Tags   []string
 	Groups map[string][]route // by tag
 	Shapes map[string][]member
 }
 
 type route struct {
 	*huma.Operation
-	Access       string
-	Parameters   []member
-	Body, Answer *kind
+	Access, Command string
+	Parameters      []member
+	Body, Answer    *kind
 }
 
 // A member is a parameter, or a field of an object.
@@ -37,16 +38,17 @@ type kind struct{ Words, Shape string }
 
 func (p *Pages) reference(*http.Request) (*page, error) {
 	description := p.site.API.OpenAPI()
-	ref := reference{map[string][]route{}, map[string][]member{}}
+	ref := reference{Groups: map[string][]route{}, Shapes: map[string][]member{}}
 	for _, pattern := range slices.Sorted(maps.Keys(description.Paths)) {
 		item := description.Paths[pattern]
 		for _, op := range []*huma.Operation{item.Get, item.Post, item.Put, item.Patch, item.Delete} {
 			if op != nil {
 				tag := cmp.Or(op.Tags...)
-				ref.Groups[tag] = append(ref.Groups[tag], newRoute(op))
+				ref.Groups[tag] = append(ref.Groups[tag], newRoute(op, p.site.PublicURL))
 			}
 		}
 	}
+	ref.Tags = slices.SortedFunc(maps.Keys(ref.Groups), func(a, b string) int { return cmp.Compare(strings.ToLower(a), strings.ToLower(b)) })
 	for name, schema := range description.Components.Schemas.Map() {
 		ref.Shapes[name] = nil
 		for _, field := range slices.Sorted(maps.Keys(schema.Properties)) {
@@ -57,7 +59,7 @@ func (p *Pages) reference(*http.Request) (*page, error) {
 	return &page{template: "reference", Title: "API", Tab: "api", JSON: "openapi.json", Data: ref}, nil
 }
 
-func newRoute(op *huma.Operation) route {
+func newRoute(op *huma.Operation, publicURL string) route {
 	r := route{Operation: op}
 	if len(op.Security) == 1 {
 		r.Access = "operator"
@@ -70,6 +72,17 @@ func newRoute(op *huma.Operation) route {
 	if op.RequestBody != nil {
 		r.Body = jsonKind(op.RequestBody.Content)
 	}
+	r.Command = "curl"
+	if op.Method != http.MethodGet {
+		r.Command += " -X " + op.Method
+	}
+	if r.Access != "" {
+		r.Command += ` -H "Authorization: Bearer $REGISTRY_TOKEN"`
+	}
+	if r.Body != nil {
+		r.Command += " --json @body.json"
+	}
+	r.Command += " " + publicURL + op.Path
 	if answer := op.Responses["200"]; answer != nil {
 		r.Answer = jsonKind(answer.Content)
 	}

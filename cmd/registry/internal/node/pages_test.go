@@ -338,3 +338,18 @@ func TestTheVerifyPageNamesTheRuleWithinItsLimits(t *testing.T) {
 		}
 	}
 }
+
+func TestAMirrorsPagesLinkToNothingBeforeItsCheckpoint(t *testing.T) {
+	t.Parallel()
+	r := nodetest.Start(t)
+	early := listAgent(r, "early")
+	r.Must(r.Call(http.MethodPost, "/v1/rotate-key", nil, nil))
+	config := mirrorConfig(t, r.URL+"/feed")
+	config.FromCheckpoint = true
+	m := startMirror(t, config)
+	m.equal(r)
+	pages := newVisitor(t, m.URL).crawl()
+	if _, linked := pages["/ui/log/0"]; linked || !strings.Contains(pages["/ui/agents/"+early.ID()], "translate") {
+		t.Errorf("the crawl reached entry 0, or not the agent from the snapshot: %d pages", len(pages))
+	}
+}
