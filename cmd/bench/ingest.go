@@ -85,7 +85,9 @@ func (b *bench) shapes() {
 
 // ingest subscribes to a workload, checks the outcome, and returns the events a second.
 func (b *bench) ingest(r *process, p *publisher, name string) float64 {
+	before := r.cpuTime()
 	rate := float64(p.events) / r.take(p).Seconds()
+	b.figures.add(name+": the registry's CPU", (r.cpuTime()-before)*1e6/float64(p.events), "µs an event")
 	b.figures.add(name, rate, "events/s")
 	b.figures.add(name+": peak memory", r.peakMemory(), "MiB")
 	r.checkDirectory(p)

@@ -55,7 +55,8 @@ func (b *bench) withBridge(r *process, f func(url string)) {
 	port := listener.Addr().(*net.TCPAddr).Port
 	check(listener.Close())
 	workers := runtime.GOMAXPROCS(0)
-	cmd := exec.Command(b.Python, "-m", "uvicorn", "bridge:app", "--port", fmt.Sprint(port), "--workers", fmt.Sprint(workers), "--log-level", "error")
+	cmd := exec.Command(b.Python, "-m", "uvicorn", "bridge:app", "--port", fmt.Sprint(port), "--workers", fmt.Sprint(workers),
+		"--loop", "uvloop", "--http", "httptools", "--no-access-log", "--log-level", "error")
 	cmd.Dir, cmd.Stderr = dir, os.Stderr
 	check(cmd.Start())
 	defer func() { _, _ = cmd.Process.Signal(syscall.SIGTERM), cmd.Wait() }()
