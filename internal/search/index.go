@@ -42,13 +42,14 @@ type Index struct {
 	missing map[int64]bool // rows of listed agents whose record is not in hand
 	unsaved map[int64]store.Terms
 	scratch []term
+	reader  *reader // its own, since the pool forgets
 }
 
 // New returns an index that is empty until it is run.
 func New(db *store.DB, log *changelog.Log, logger *slog.Logger) *Index {
 	x := &Index{
 		db: db, log: log, logger: logger, built: make(chan struct{}),
-		postings: newPostings(), missing: map[int64]bool{}, unsaved: map[int64]store.Terms{},
+		postings: newPostings(), reader: newReader(), missing: map[int64]bool{}, unsaved: map[int64]store.Terms{},
 	}
 	x.seq.Store(feed.NoSeq)
 	return x
@@ -188,7 +189,7 @@ func (x *Index) put(row int64, hit Hit) {
 	x.scratch = x.scratch[:0]
 	delete(x.missing, row)
 	if hit.Record != nil {
-		x.scratch = analyze(x.scratch, hit.Record)
+		x.scratch = x.reader.analyze(x.scratch, hit.Record)
 		x.unsaved[row] = store.Terms{Agent: row, Seq: hit.Agent.Seq, Body: encode(x.scratch)}
 	} else if hit.Agent != nil {
 		x.missing[row] = true

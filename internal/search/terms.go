@@ -99,6 +99,10 @@ func values(record *registry.Record, document int) iter.Seq2[Field, string] {
 func analyze(terms []term, record *registry.Record) []term {
 	r := readers.Get().(*reader)
 	defer readers.Put(r)
+	return r.analyze(terms, record)
+}
+
+func (r *reader) analyze(terms []term, record *registry.Record) []term {
 	clear(r.seen)
 	d, first := draft{reader: r, terms: terms}, len(terms)
 	for i := range len(record.Skills) + 1 {

@@ -17,7 +17,7 @@ const (
 	// maxStemmed is the length in bytes past which a word is no English word.
 	maxStemmed = 40
 	// keptWords bounds a reader's memory of the words that it has stemmed.
-	keptWords = 1 << 15
+	keptWords = 1 << 16
 )
 
 // ignored is accents, Hebrew and Arabic vowel points, and invisible characters.
@@ -155,7 +155,9 @@ type reader struct {
 	seen  map[term]sighting // in the record being read
 }
 
-var readers = sync.Pool{New: func() any { return &reader{known: map[string]word{}, seen: map[term]sighting{}} }}
+func newReader() *reader { return &reader{known: map[string]word{}, seen: map[term]sighting{}} }
+
+var readers = sync.Pool{New: func() any { return newReader() }}
 
 func (r *reader) word(run string) word {
 	w, ok := r.known[run]
