@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"runtime"
 	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
@@ -66,8 +67,9 @@ func (r *ration) read(ctx context.Context, body io.Reader, use func([]byte) erro
 	if _, err := io.Copy(spool, io.MultiReader(&start, body)); err != nil {
 		return err
 	}
-	gate, weight := r.shared, spool.size
-	if weight > largeBody {
+	// More bodies at once than keep the cores busy would only make all other work wait its turn behind them.
+	gate, weight := r.shared, max(spool.size, sharedMemory/int64(runtime.GOMAXPROCS(0)+1))
+	if spool.size > largeBody {
 		gate, weight = r.large, 1
 	}
 	if err := gate.Acquire(ctx, weight); err != nil {
