@@ -16,6 +16,8 @@ const (
 	maxDoublings = 6
 	// maxRetryAfter is the longest that a server can put us off.
 	maxRetryAfter = day
+	// stepsPerInterval is how many groups an interval's polls make.
+	stepsPerInterval = 256
 	// uploadTime is how long a pusher has to upload documents before they are fetched.
 	uploadTime = time.Second
 )
@@ -89,10 +91,11 @@ func (s *subscription) retryDocuments() {
 }
 
 // after returns the time for the nth try: a poll interval away, doubled for
-// each try before, give or take a tenth.
+// each try before, give or take a tenth. Times fall on a grid, so that polls
+// come due in groups, which share their messages and their commits.
 func (s *subscription) after(n int) time.Time {
 	wait := s.PollInterval << min(n-1, maxDoublings)
-	return s.now.Add(wait - wait/10 + rand.N(wait/5+1))
+	return s.now.Add(wait - wait/10 + rand.N(wait/5+1)).Truncate(s.PollInterval / stepsPerInterval)
 }
 
 // pushed notes that a push brought new entries. It leaves a problem with the feed's URL standing.

@@ -1,7 +1,6 @@
 package aggregator
 
 import (
-	"reflect"
 	"time"
 
 	"verifeed/feed"
@@ -86,11 +85,7 @@ func (s *subscription) settle() error {
 			return err
 		}
 	}
-	// A replay must cost no write.
-	if s.Polls == s.was.Polls && s.N != 0 && reflect.DeepEqual(s.Feed, &s.was) {
-		return nil
-	}
-	return s.tx.SaveFeed(s.Feed)
+	return s.tx.SaveChanges(s.Feed, s.was)
 }
 
 // isNews reports whether peers should hear of the feed again: it has a later head, a

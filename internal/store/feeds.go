@@ -2,6 +2,7 @@ package store
 
 import (
 	"math/rand/v2"
+	"reflect"
 	"strings"
 	"time"
 
@@ -200,6 +201,24 @@ func (tx *Tx) SaveFeed(f *Feed) (err error) {
 		return err
 	}
 	return tx.exec(updateFeed, append(f.fields(), f.N)...)
+}
+
+// SaveChanges is [Tx.SaveFeed], given what is stored. A replay then costs no
+// write, and a poll that found nothing none to an index.
+func (tx *Tx) SaveChanges(f *Feed, was Feed) error {
+	polled := f.Polls != was.Polls
+	if polled {
+		was.Validator, was.Polls, was.CheckedAt, was.DueAt = f.Validator, f.Polls, f.CheckedAt, f.DueAt
+	}
+	switch {
+	case f.N == 0 || !reflect.DeepEqual(f, &was):
+		return tx.SaveFeed(f)
+	case !polled:
+		return nil
+	}
+	// The other times may have been rebased since they were stored.
+	return tx.exec(`UPDATE feeds SET (validator, polls, checked_at, due_at, documents_due_at, ready_at) = (?, ?, ?, ?, ?, ?) WHERE n = ?`,
+		f.Validator, f.Polls, millis{&f.CheckedAt}, millis{&f.DueAt}, millis{&f.DocumentsDueAt}, millis{&f.ReadyAt}, f.N)
 }
 
 // ClearFeed deletes all that has been read from a feed.
