@@ -14,6 +14,7 @@ type task struct {
 	// ticket and generation are those of its job, while it runs.
 	ticket     uint64
 	generation int64
+	arrived    bool // the job is done with its host, and waits for its commit
 	// poked is the time from which a poll that was asked for is due, or zero.
 	poked time.Time
 }
@@ -67,6 +68,7 @@ type lane struct {
 	laneKey
 	tasks   int // that belong to it
 	running int
+	arrived int // of those running
 	waiting []*task
 }
 

@@ -19,6 +19,9 @@ const (
 	maxJobs = 4096
 	// slowShare is the part of a host's jobs that its slow lane adds.
 	slowShare = 4
+	// commitShare times a host's jobs may have started and not been committed. More
+	// makes larger transactions, and a longer wait for a push behind them.
+	commitShare = 16
 	// unconditionalEvery is how often a poll goes without its validator, in case the server's is wrong.
 	unconditionalEvery = 10
 	// tick is the least time between wake-ups by the clock, so that jobs go in batches.
@@ -31,7 +34,7 @@ type Scheduler struct {
 	DB       *store.DB
 	Bus      Bus
 	Interval time.Duration // between polls of a feed
-	PerHost  int           // jobs in flight for one host
+	PerHost  int           // jobs at one host at once
 	Deadline time.Duration // after which a job that has not ended is issued again
 	Halted   func() bool   // nothing can be committed, so nothing is issued
 	Now      func() time.Time
@@ -75,6 +78,19 @@ func (s *Scheduler) Load(ctx context.Context) error {
 			s.plan(f)
 		})
 	})
+}
+
+// Arrived lets another job at the host of one whose last run has reached the
+// writer, so that fetching goes on during a commit.
+func (s *Scheduler) Arrived(ticket uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if t := s.running[ticket]; t != nil && !t.arrived {
+		t.arrived = true
+		if t.lane.arrived++; s.busy[t.lane] {
+			s.rouse()
+		}
+	}
 }
 
 // Committed ends the jobs that have receipts, and plans the feeds' next.
@@ -214,7 +230,10 @@ func (s *Scheduler) stop(t *task) {
 		return
 	}
 	delete(s.running, t.ticket)
-	t.ticket = 0
+	if t.arrived {
+		t.lane.arrived--
+	}
+	t.ticket, t.arrived = 0, false
 	if t.lane.running--; t.lane.slow {
 		s.runningSlow--
 	}
@@ -306,7 +325,7 @@ func (s *Scheduler) start(now time.Time) (started []*task) {
 			if len(s.running) == maxJobs {
 				return started
 			}
-			if l.running >= s.PerHost || l.slow && (l.running >= max(s.PerHost/slowShare, 1) || s.runningSlow >= maxJobs/2) {
+			if !s.hasRoom(l) {
 				continue
 			}
 			t := l.waiting[0]
@@ -323,6 +342,14 @@ func (s *Scheduler) start(now time.Time) (started []*task) {
 		}
 	}
 	return started
+}
+
+func (s *Scheduler) hasRoom(l *lane) bool {
+	atOnce := s.PerHost
+	if l.slow {
+		atOnce = max(atOnce/slowShare, 1)
+	}
+	return l.running-l.arrived < atOnce && l.running < commitShare*atOnce && (!l.slow || s.runningSlow < maxJobs/2)
 }
 
 func newJob(v *store.View, f *store.Feed, t *task) (job bus.Job, err error) {

@@ -40,6 +40,8 @@ type Bus struct {
 	Slots int
 	// Replicas is how many copies [Bus.Declare] asks for.
 	Replicas int
+	// Arrived, if set, is told each run's ticket as [Bus.Runs] receives it, before it waits for the writer.
+	Arrived func(ticket uint64)
 
 	conn       *nats.Conn
 	js         jetstream.JetStream

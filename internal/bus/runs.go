@@ -34,39 +34,56 @@ func (b *Bus) SendRun(ctx context.Context, run *Run) error {
 func (b *Bus) Runs(ctx context.Context, apply func([]*Run) error) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	messages := make(chan jetstream.Msg, batchRuns)
+	arrivals := make(chan arrival, batchRuns)
 	var waiting sync.Map // the places of the messages that have been received and not applied
-	go b.receiveRuns(ctx, messages, &waiting)
+	go b.receiveRuns(ctx, arrivals, &waiting)
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
-		case m := <-messages:
-			batch := []jetstream.Msg{m}
-			for size := len(m.Data()); len(messages) > 0 && size < batchSize && len(batch) < batchRuns; size += len(m.Data()) {
-				m = <-messages
-				batch = append(batch, m)
+		case a := <-arrivals:
+			batch, runs := []arrival{a}, []*Run{a.run}
+			for size := len(a.Data()); len(arrivals) > 0 && size < batchSize && len(batch) < batchRuns; size += len(a.Data()) {
+				a = <-arrivals
+				batch, runs = append(batch, a), append(runs, a.run)
 			}
-			if err := b.applyBatch(batch, apply); err != nil {
+			if err := apply(runs); err != nil {
 				return err
 			}
-			for _, m := range batch {
-				waiting.Delete(placeOf(m))
+			for _, a := range batch {
+				_ = a.Ack() // if it is lost, the run is repeated
+				waiting.Delete(a.place)
 			}
 		}
 	}
 }
 
+// An arrival is a message that waits for the writer.
+type arrival struct {
+	jetstream.Msg
+	place place
+	run   *Run
+}
+
 // receiveRuns subscribes again whenever NATS ends the subscription, until ctx ends.
-func (b *Bus) receiveRuns(ctx context.Context, messages chan<- jetstream.Msg, waiting *sync.Map) {
+func (b *Bus) receiveRuns(ctx context.Context, arrivals chan<- arrival, waiting *sync.Map) {
 	for ok := true; ok; ok = sleep(ctx, retryPause) {
 		consuming, err := b.runs.Consume(func(m jetstream.Msg) {
-			// While the disk is full, the whole stream is delivered again and again.
-			if _, repeated := waiting.LoadOrStore(placeOf(m), nil); repeated {
+			run, err := decodeRun(m.Data())
+			if err != nil {
+				b.discard(m, err)
 				return
 			}
+			// While the disk is full, the whole stream is delivered again and again.
+			a := arrival{m, placeOf(m), run}
+			if _, repeated := waiting.LoadOrStore(a.place, nil); repeated {
+				return
+			}
+			if run.Ticket != 0 && b.Arrived != nil {
+				b.Arrived(run.Ticket)
+			}
 			select {
-			case messages <- m:
+			case arrivals <- a:
 			case <-ctx.Done():
 			}
 		}, jetstream.PullMaxMessages(batchRuns), jetstream.PullHeartbeat(lookEvery))
@@ -92,27 +109,6 @@ func placeOf(m jetstream.Msg) place {
 		return place{}
 	}
 	return place{meta.Sequence.Stream, meta.Timestamp.UnixNano()}
-}
-
-func (b *Bus) applyBatch(batch []jetstream.Msg, apply func([]*Run) error) error {
-	runs, read := make([]*Run, 0, len(batch)), make([]jetstream.Msg, 0, len(batch))
-	for _, m := range batch {
-		if run, err := decodeRun(m.Data()); err != nil {
-			b.discard(m, err)
-		} else {
-			runs, read = append(runs, run), append(read, m)
-		}
-	}
-	if len(runs) == 0 {
-		return nil
-	}
-	if err := apply(runs); err != nil {
-		return err
-	}
-	for _, m := range read {
-		_ = m.Ack() // if it is lost, the run is repeated
-	}
-	return nil
 }
 
 // decodeRun checks a run's shape. Its content is a worker's word, which is trusted.

@@ -33,8 +33,8 @@ func (s Scale) check() error {
 }
 
 // openBus names the bus after the log's first key, which a rotation does not
-// change. lost is called when messages may have been lost.
-func (n *Node) openBus(ctx context.Context, c Config, env Environment, log *changelog.Log, lost func()) (_ Bus, err error) {
+// change. The scheduler need not be loaded until the node runs.
+func (n *Node) openBus(ctx context.Context, c Config, env Environment, log *changelog.Log, scheduler *ingest.Scheduler) (_ Bus, err error) {
 	var b *bus.Bus
 	if c.NATS.URL == "" {
 		b, err = bus.Embed(filepath.Join(c.Data, "bus"), env.Logger)
@@ -45,13 +45,14 @@ func (n *Node) openBus(ctx context.Context, c Config, env Environment, log *chan
 		return nil, err
 	}
 	n.onClose(func() error { b.Close(); return nil })
+	b.Arrived = scheduler.Arrived
 	if b.Slots, err = c.NATS.Slots, b.Declare(ctx, log.Keys()[0].FeedID); err != nil {
 		return nil, err
 	}
 	if since := log.Seq(); c.NATS.URL != "" {
 		env.Logger.Info("joined NATS", "id", b.Name, "replicas", b.Replicas, "log_subject", b.LogSubject())
 		n.parts = append(n.parts,
-			func(ctx context.Context) error { return b.Keep(ctx, lost) },
+			func(ctx context.Context) error { return b.Keep(ctx, scheduler.Reissue) },
 			func(ctx context.Context) error { return b.PublishLog(ctx, log, since) })
 	}
 	ready := n.health.Ready

@@ -62,18 +62,18 @@ func Open(ctx context.Context, c Config, env Environment) (_ *Node, err error) {
 		return nil, err
 	}
 	n.health.Ready = publisher.Err
-	var scheduler *ingest.Scheduler
-	queues, err := n.openBus(ctx, c, env, publisher.Log, func() { scheduler.Reissue() })
+	scheduler := &ingest.Scheduler{
+		DB: n.DB, Interval: c.PollInterval, PerHost: c.HostJobs, Deadline: jobDeadline * c.FetchTimeout,
+		Halted: func() bool { return errors.Is(publisher.Err(), store.ErrHalted) }, Now: env.Now, Logger: env.Logger,
+	}
+	queues, err := n.openBus(ctx, c, env, publisher.Log, scheduler)
 	if err != nil {
 		return nil, err
 	}
 	client := egress.New(c.AllowNetwork)
 	n.onClose(func() error { client.Close(); return nil })
 
-	scheduler = &ingest.Scheduler{
-		DB: n.DB, Bus: queues, Interval: c.PollInterval, PerHost: c.HostJobs, Deadline: jobDeadline * c.FetchTimeout,
-		Halted: func() bool { return errors.Is(publisher.Err(), store.ErrHalted) }, Now: env.Now, Logger: env.Logger,
-	}
+	scheduler.Bus = queues
 	worker := ingest.NewWorker(queues, client, c.FetchTimeout, c.Data, env.Logger)
 	writer := &aggregator.Writer{
 		Publisher: publisher, Blocks: blocks, PollInterval: c.PollInterval, Now: env.Now, Logger: env.Logger,
