@@ -44,22 +44,26 @@ func (b *bench) rate(p *publisher, name string) (rate float64) {
 	return rate
 }
 
+// tenfold gives the larger workloads one turn each, whatever the number of runs.
 func (b *bench) tenfold() {
 	for _, w := range []struct {
 		small, large string
 		shape        func(int) shape
 	}{{"100 feeds of 1,000 events", "1,000 feeds of 1,000 events", b.backlogShape}, {"5,000 new agents", "50,000 new agents", b.fleetShape}} {
 		small, large := publish(w.shape(1)), publish(w.shape(10))
-		for range b.Runs {
-			rate := b.rate(small, w.small)
-			b.figures.add(w.large, b.rate(large, w.large)/rate, "of the smaller")
+		rates := make([]float64, b.Runs)
+		for i := range rates {
+			rates[i] = b.rate(small, w.small)
 		}
+		b.figures.add(w.large, b.rate(large, w.large)/quantile(rates, 0.5), "of the smaller")
 		small.Close()
 		large.Close()
 	}
 }
 
+// shapes takes one turn at each, whatever the number of runs.
 func (b *bench) shapes() {
+	v := b.measureV()
 	for _, w := range []struct {
 		name string
 		shape
@@ -75,10 +79,9 @@ func (b *bench) shapes() {
 	} {
 		p := publish(w.shape)
 		p.pageSize, p.delay = w.pageSize, w.delay
-		for range b.Runs {
-			v := b.measureV()
-			b.figures.add(w.name, b.rate(p, w.name)/v, "V")
-		}
+		var took time.Duration
+		b.fresh(func(r *process) { took = r.take(p); r.checkDirectory(p) })
+		b.figures.add(w.name, float64(p.events)/took.Seconds()/v, "V")
 		p.Close()
 	}
 }

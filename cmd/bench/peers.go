@@ -56,7 +56,7 @@ func (b *bench) withBridge(r *process, f func(url string)) {
 	check(listener.Close())
 	workers := runtime.GOMAXPROCS(0)
 	cmd := exec.Command(b.Python, "-m", "uvicorn", "bridge:app", "--port", fmt.Sprint(port), "--workers", fmt.Sprint(workers),
-		"--loop", "uvloop", "--http", "httptools", "--no-access-log", "--log-level", "error")
+		"--loop", "uvloop", "--http", "httptools", "--timeout-worker-healthcheck", "120", "--no-access-log", "--log-level", "error")
 	cmd.Dir, cmd.Stderr = dir, os.Stderr
 	check(cmd.Start())
 	defer func() { _, _ = cmd.Process.Signal(syscall.SIGTERM), cmd.Wait() }()

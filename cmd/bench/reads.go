@@ -23,7 +23,7 @@ func (b *bench) load(clients int, target func() string) (rate float64, samples [
 	client, start := feedhttp.Client{HTTP: newClient()}, time.Now()
 	defer client.HTTP.CloseIdleConnections()
 	inParallel(clients, clients, func(int) {
-		for done := false; !done; done = time.Since(start) > 3*time.Second/time.Duration(b.Shrink) {
+		for done := false; !done; done = time.Since(start) > 2*time.Second/time.Duration(b.Shrink) {
 			sent := time.Now()
 			answer := must(client.Do(context.Background(), http.MethodGet, target(), nil, nil))
 			must(io.Copy(io.Discard, answer.Body))
@@ -131,7 +131,7 @@ func (b *bench) large() {
 
 		// Polls that fell due during the restart are not the steady state.
 		interval := time.Minute / time.Duration(b.Shrink)
-		time.Sleep(interval)
+		time.Sleep(interval / 6)
 		rate, cores := r.polling(p, interval)
 		b.figures.add("100,000 quiet feeds at the default interval", rate, "polls/s")
 		b.figures.add("100,000 quiet feeds at the default interval", cores, "of a core")
