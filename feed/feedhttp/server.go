@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"verifeed/feed"
@@ -22,6 +23,9 @@ const (
 const (
 	heartbeat    = 15 * time.Second
 	writeTimeout = time.Minute
+	// streamRest is the pause after a stream's event, for each open stream, up to maxRest.
+	// Changes gather meanwhile, so a crowd costs a bounded number of writes a second.
+	streamRest, maxRest = 200 * time.Microsecond, time.Second
 )
 
 // A Served is a page that is ready to send.
@@ -39,6 +43,8 @@ type Server struct {
 	Changed func() <-chan struct{}
 	// Closing, once closed, ends long polls and streams.
 	Closing <-chan struct{}
+
+	streams atomic.Int64
 }
 
 // ServeHTTP answers ?since&limit&wait with a page.
@@ -102,6 +108,8 @@ func (s *Server) ServeStream(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "text/event-stream")
 	w.Header().Set("Cache-Control", "no-cache")
 	w.Header().Set("X-Accel-Buffering", "no")
+	s.streams.Add(1)
+	defer s.streams.Add(-1)
 	control := http.NewResponseController(w)
 	for first := true; err == nil && r.Context().Err() == nil; first = false {
 		_ = control.SetWriteDeadline(time.Now().Add(writeTimeout)) // not every writer has deadlines
@@ -112,6 +120,10 @@ func (s *Server) ServeStream(w http.ResponseWriter, r *http.Request) {
 		}
 		if err != nil || control.Flush() != nil || s.Changed == nil || r.Method == http.MethodHead {
 			return
+		}
+		// A subscriber that is catching up does not rest.
+		if sent := page.Last - q.Since; sent > 0 && sent < int64(q.Limit) {
+			time.Sleep(min(time.Duration(s.streams.Load())*streamRest, maxRest))
 		}
 		select {
 		case <-s.Closing:
