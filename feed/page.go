@@ -140,7 +140,7 @@ func (p Page) MarshalJSON() ([]byte, error) {
 	for i := range p.Entries {
 		room += p.Entries[i].sizeHint()
 	}
-	dst := append(make([]byte, 0, room), pageOpening...)
+	dst := append(make([]byte, 0, room), PageOpening...)
 	for i := range p.Entries {
 		if i > 0 {
 			dst = append(dst, ',')
@@ -163,11 +163,17 @@ func (p *Page) UnmarshalJSON(data []byte) error {
 // for servers that store them as bytes. entries is their canonical forms joined
 // by commas, and last the seq of the last, or since if there are none.
 func AppendPage(dst []byte, feedID string, since int64, entries []byte, last int64, head *Head) []byte {
-	p := Page{Version: pageVersion(last, head), FeedID: feedID, Since: since, Head: head}
-	return p.appendClosing(append(append(dst, pageOpening...), entries...))
+	return ClosePage(append(append(dst, PageOpening...), entries...), feedID, since, last, head)
 }
 
-const pageOpening = `{"entries":[`
+// PageOpening is what a canonical page has before its entries.
+const PageOpening = `{"entries":[`
+
+// ClosePage is [AppendPage] where dst already has [PageOpening] and the entries.
+func ClosePage(dst []byte, feedID string, since, last int64, head *Head) []byte {
+	p := Page{Version: pageVersion(last, head), FeedID: feedID, Since: since, Head: head}
+	return p.appendClosing(dst)
+}
 
 func (p *Page) appendClosing(dst []byte) []byte {
 	dst = append(appendField(dst, `],"feed_id":`, p.FeedID), `,"head":`...)

@@ -11,15 +11,17 @@ type pageBuilder struct {
 	since, last int64
 	room        int
 	head        *feed.Head
-	entries     []byte
+	page        []byte
 }
 
 func newPageBuilder(feedID string, since int64, limit int, head *feed.Head) *pageBuilder {
 	b := &pageBuilder{feedID: feedID, since: since, last: since, room: limit, head: head}
+	const usualEntry, closing = 720, 600
+	size := int64(closing)
 	if head != nil && head.Seq > since {
-		const usualEntry = 720
-		b.entries = make([]byte, 0, min(int64(limit), head.Seq-since)*usualEntry)
+		size += min(int64(limit), head.Seq-since) * usualEntry
 	}
+	b.page = append(make([]byte, 0, size), feed.PageOpening...)
 	return b
 }
 
@@ -28,15 +30,14 @@ func (b *pageBuilder) add(seq int64, entry []byte) bool {
 	if b.head == nil || seq > b.head.Seq {
 		return false
 	}
-	if len(b.entries) > 0 {
-		b.entries = append(b.entries, ',')
+	if len(b.page) > len(feed.PageOpening) {
+		b.page = append(b.page, ',')
 	}
-	b.entries, b.last = append(b.entries, entry...), seq
+	b.page, b.last = append(b.page, entry...), seq
 	b.room--
-	return b.room > 0 && len(b.entries) < feedhttp.PageBytes
+	return b.room > 0 && len(b.page) < feedhttp.PageBytes
 }
 
 func (b *pageBuilder) finish() feedhttp.Served {
-	page := feed.AppendPage(make([]byte, 0, len(b.entries)+600), b.feedID, b.since, b.entries, b.last, b.head)
-	return feedhttp.Served{JSON: page, Last: b.last}
+	return feedhttp.Served{JSON: feed.ClosePage(b.page, b.feedID, b.since, b.last, b.head), Last: b.last}
 }
