@@ -11,7 +11,6 @@ import (
 
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
-	"verifeed/internal/changelog"
 	"verifeed/internal/search"
 	"verifeed/internal/store"
 	"verifeed/profiles/registry"
@@ -85,12 +84,6 @@ func (d *Directory) Search(ctx context.Context, q Query, cursor string, limit in
 	}
 	err = d.ask(ctx, q, func(v *store.View, query search.Query) error { return page.rank(v, d.index, query, from, limit) })
 	return page, err
-}
-
-// CursorAt returns the cursor of the list of all agents, less the first offset of them.
-func (d *Directory) CursorAt(ctx context.Context, offset int64) (string, error) {
-	row, err := changelog.Read(ctx, d.log, func(v *store.View) (int64, error) { return v.RowAfterListed(offset) })
-	return strconv.FormatInt(row, 10), err
 }
 
 // Count returns up to limit of a field's commonest values among the agents

@@ -122,5 +122,6 @@ func FullName(name string) string {
 
 // RowAfterListed returns the row after which all but the first count listed agents are.
 func (v *View) RowAfterListed(count int64) (int64, error) {
-	return v.count(`SELECT coalesce((SELECT n - 1 FROM agents WHERE listed ORDER BY n LIMIT 1 OFFSET ?), (SELECT max(n) FROM agents), 0)`, count)
+	return v.count(`SELECT coalesce((SELECT n - 1 FROM agents INDEXED BY agents_listed WHERE listed ORDER BY n LIMIT 1 OFFSET ?),
+		(SELECT max(n) FROM agents), 0)`, count)
 }

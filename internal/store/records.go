@@ -1,6 +1,7 @@
 package store
 
 import (
+	"database/sql"
 	"time"
 
 	"verifeed/profiles/registry"
@@ -48,6 +49,17 @@ func (tx *Tx) supersede(a *Agent, now time.Time) error {
 func (v *View) RecordAt(seq int64) (body []byte, err error) {
 	_, err = v.row(`SELECT body FROM records WHERE seq = ?`, args{seq}, &body)
 	return body, err
+}
+
+// EachRecord calls next with the row and record of each listed agent after row
+// n, until it returns false. A record that is not in hand is nil. The bytes are valid for that call.
+func (v *View) EachRecord(after int64, next func(row int64, record []byte) bool) error {
+	var (
+		row    int64
+		record sql.RawBytes
+	)
+	return v.rows(`SELECT n, body FROM agents LEFT JOIN records USING (seq) WHERE n > ? AND listed ORDER BY n`, args{after},
+		func() bool { return next(row, record) }, &row, &record)
 }
 
 // Record returns the record with a digest. One that has expired or been erased

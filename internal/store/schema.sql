@@ -36,6 +36,7 @@ CREATE TABLE agents (
   reason     TEXT NOT NULL,    -- of a deregistration
   alias      TEXT              -- from the current record
 ) STRICT;
+CREATE INDEX agents_listed ON agents (n) WHERE listed; -- for counting off an offset
 CREATE INDEX agents_by_alias ON agents (alias) WHERE alias IS NOT NULL;
 
 -- The capabilities in listed agents' current records.

@@ -6,13 +6,13 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"verifeed/feed"
-	"verifeed/internal/directory"
 	"verifeed/internal/store"
 	"verifeed/profiles/capability"
 	"verifeed/profiles/registry"
@@ -65,16 +65,25 @@ func (s routes) bridgeResolve(w http.ResponseWriter, r *http.Request) (any, erro
 // A stream is an answer that is mostly one list, and is sent in parts.
 type stream struct {
 	routes
-	w     http.ResponseWriter
-	part  []byte
-	comma string
-	sent  int
+	w      http.ResponseWriter
+	part   []byte
+	buffer *partBuffer
+	comma  string
+	sent   int
 }
 
+// A partBuffer has room for a part, and for the usual item that fills it.
+type partBuffer [partBytes + 64<<10]byte
+
+var buffers = sync.Pool{New: func() any { return new(partBuffer) }}
+
 func (s routes) newStream(w http.ResponseWriter, list string) *stream {
-	part, _ := jsontext.AppendQuote([]byte(`{"registry_id":`), s.Directory.Host) // it replaces invalid UTF-8
-	return &stream{routes: s, w: w, part: fmt.Appendf(part, `,"generated_at":%q,%q:[`, feed.Timestamp(time.Now(), ""), list)}
+	buffer := buffers.Get().(*partBuffer)
+	part, _ := jsontext.AppendQuote(append(buffer[:0], `{"registry_id":`...), s.Directory.Host) // it replaces invalid UTF-8
+	return &stream{routes: s, w: w, buffer: buffer, part: fmt.Appendf(part, `,"generated_at":%q,%q:[`, feed.Timestamp(time.Now(), ""), list)}
 }
+
+func (st *stream) close() { buffers.Put(st.buffer) }
 
 // item opens the list's next item.
 func (st *stream) item() []byte {
@@ -114,16 +123,31 @@ func (s routes) bridgeIndex(w http.ResponseWriter, r *http.Request) (any, error)
 	if err != nil {
 		return nil, err
 	}
-	cursor, err := s.Directory.CursorAt(r.Context(), offset)
+	var after, total int64
+	err = s.Log.View(r.Context(), func(v *store.View) (err error) {
+		if total, err = v.CountAgents(store.Filter{}); err == nil {
+			after, err = v.RowAfterListed(offset)
+		}
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
 	st := s.newStream(w, "agents")
-	total, err := s.eachAgent(r, cursor, int(limit), func(item directory.Item) bool {
-		st.part = append(st.item(), item.Record...)
-		return !st.full() || st.send()
-	})
-	return st.end(r, "total_count", total, err)
+	defer st.close()
+	for {
+		err = s.Log.View(r.Context(), func(v *store.View) error {
+			return v.EachRecord(after, func(row int64, record []byte) bool {
+				if after, limit = row, limit-1; record != nil {
+					st.part = append(st.item(), record...)
+				}
+				return limit > 0 && !st.full()
+			})
+		})
+		if err != nil || limit == 0 || !st.full() || !st.send() {
+			return st.end(r, "total_count", total, err)
+		}
+	}
 }
 
 // deltas numbers each change with its entry's seq + 1, since a puller starts after 0.
@@ -133,6 +157,7 @@ func (s routes) deltas(w http.ResponseWriter, r *http.Request) (any, error) {
 		return nil, err
 	}
 	st := s.newStream(w, "deltas")
+	defer st.close()
 	for {
 		err = s.Log.View(r.Context(), func(v *store.View) error {
 			var failed error

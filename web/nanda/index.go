@@ -70,7 +70,7 @@ func (s routes) catalog(_ http.ResponseWriter, r *http.Request) (any, error) {
 		Description: "Searches all of this registry's agents, each listed from its own signed feed.",
 		Metadata:    map[string]string{"did": s.Log.Key().FeedID, "feed_url": s.PublicURL + "/feed"},
 	})
-	_, err := s.eachAgent(r, "", indexBytes, func(item directory.Item) bool { return c.add(s.entry(item)) })
+	err := s.eachAgent(r, func(item directory.Item) bool { return c.add(s.entry(item)) })
 	return c, err
 }
 

@@ -86,19 +86,19 @@ func (s routes) resolve(r *http.Request, name string) (directory.Item, error) {
 	return item, err
 }
 
-// eachAgent calls next with up to limit agents from a cursor on, until it
-// returns false. It holds only one of the directory's pages at a time.
-func (s routes) eachAgent(r *http.Request, cursor string, limit int, next func(directory.Item) bool) (total int64, err error) {
+// eachAgent calls next with each agent, until it returns false. It holds only
+// one of the directory's pages at a time.
+func (s routes) eachAgent(r *http.Request, next func(directory.Item) bool) error {
 	const atOnce = 100
-	for {
-		page, err := s.Directory.Search(r.Context(), directory.Query{}, cursor, min(limit, atOnce))
+	for cursor := ""; ; {
+		page, err := s.Directory.Search(r.Context(), directory.Query{}, cursor, atOnce)
 		for _, item := range page.Items {
 			if item.Record != nil && !next(item) {
-				return page.Total, err
+				return err
 			}
 		}
-		if cursor, limit = page.Next, limit-len(page.Items); err != nil || cursor == "" || limit == 0 {
-			return page.Total, err
+		if cursor = page.Next; err != nil || cursor == "" {
+			return err
 		}
 	}
 }
