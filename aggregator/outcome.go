@@ -30,7 +30,7 @@ var lagging = feedhttp.Trouble{
 // conclude takes the end of a job, and says when the next is due.
 func (s *subscription) conclude(o *bus.Outcome, lags bool) error {
 	switch {
-	case o.Documents == bus.Unfinished:
+	case o.Documents == bus.Unfinished, o.Kind == bus.Fetch && o.URL != s.URL:
 		s.DocumentsDueAt = s.now
 	case o.Documents == bus.Untried:
 	case o.Kind == bus.Fetch:
@@ -40,7 +40,7 @@ func (s *subscription) conclude(o *bus.Outcome, lags bool) error {
 		s.DocumentFailures = 0
 		s.retryDocuments()
 	}
-	if o.Kind == bus.Fetch {
+	if o.Kind == bus.Fetch || !s.Polled() {
 		return nil
 	}
 	s.Polls++
@@ -63,7 +63,11 @@ func (s *subscription) conclude(o *bus.Outcome, lags bool) error {
 			s.freshen(s.Cursor.At.Since())
 		}
 	}
-	if o.MovedTo != "" && o.MovedTo == s.Located {
+	switch {
+	case !s.Active() || s.Located == "" || s.Located == s.URL:
+	case o.MoveTo != s.Located:
+		s.DueAt = s.now // it was signed while the job ran, and the old server has no say in when it is tried
+	case o.Moved:
 		return s.move()
 	}
 	return nil

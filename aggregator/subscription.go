@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"verifeed/feed"
+	"verifeed/feed/feedhttp"
 	"verifeed/internal/store"
 	"verifeed/profiles/capability"
 	"verifeed/profiles/registry"
@@ -112,6 +113,9 @@ func (s *subscription) settleFold() (*registry.Record, error) {
 		if s.Located = s.fold.FeedURL; s.Located != "" && s.Located != s.URL {
 			s.DueAt = s.now
 		}
+	}
+	if s.State == store.Failing && !s.Polled() {
+		s.follow(feedhttp.Trouble{}) // no poll will come to say that it has recovered
 	}
 	return record, s.tx.SaveFold(s.N, s.fold)
 }

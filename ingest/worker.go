@@ -43,7 +43,7 @@ func (w *Worker) do(ctx context.Context, job *bus.Job) error {
 	if job.Trusted {
 		atURL = egress.Trust(ctx, job.URL)
 	}
-	outcome := &bus.Outcome{Kind: job.Kind}
+	outcome := &bus.Outcome{Kind: job.Kind, URL: job.URL, MoveTo: job.MoveTo}
 	var err error
 	switch job.Kind {
 	case bus.Poll:
@@ -76,17 +76,6 @@ func (w *Worker) poll(ctx, atURL context.Context, job *bus.Job, out *outbox, out
 		err = k.turn(atURL)
 		outcome.Validator = k.validator
 	}
-	// A stale copy that never ends must not hold the feed back, so this does not wait for the head.
-	if job.MoveTo != "" && (!job.Trusted || !egress.Secluded(ctx, job.URL)) {
-		moved := &walk{Worker: w, url: job.MoveTo, cursor: k.cursor, take: discard}
-		switch movedErr := moved.step(ctx); {
-		case k.fold.Located && k.fold.FeedURL != job.MoveTo: // it has just signed another
-		case movedErr == nil:
-			outcome.MovedTo = job.MoveTo
-		case job.URL == "":
-			err = movedErr
-		}
-	}
 	outcome.Last = k.cursor.At.Since()
 	if digests := k.documents(job.Missing); job.URL != "" && len(digests) > 0 {
 		if outcome.Documents = bus.Unfinished; k.done() {
@@ -94,6 +83,18 @@ func (w *Worker) poll(ctx, atURL context.Context, job *bus.Job, out *outbox, out
 		} else if err == nil {
 			outcome.Documents = bus.Untried // the backlog's last turn fetches what is still named
 		}
+	}
+	// A stale copy that never ends must not hold the feed back, so this does not wait for the head.
+	if job.MoveTo == "" || k.fold.Located && k.fold.FeedURL != job.MoveTo {
+		return err
+	}
+	out.flush() // what has been read must not wait for another server
+	if job.Trusted && egress.Secluded(ctx, job.URL) {
+		return err
+	}
+	movedErr := (&walk{Worker: w, url: job.MoveTo, cursor: k.cursor, take: discard}).step(ctx)
+	if outcome.Moved = movedErr == nil; job.URL == "" {
+		return movedErr
 	}
 	return err
 }

@@ -74,7 +74,9 @@ type Outcome struct {
 	RetryAfter time.Duration
 	Last       int64  // the seq that the worker's walk came to
 	Validator  string // good once Last is committed
-	MovedTo    string // the signed URL, if a page that reaches the cursor verified there
+	URL        string // the job's
+	MoveTo     string // the job's
+	Moved      bool   // a page that reaches the cursor verified at MoveTo
 	Documents  Attempt
 	Successor  *Successor
 }
