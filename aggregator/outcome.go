@@ -83,15 +83,20 @@ func (s *subscription) fail(problem feedhttp.Trouble, retryAfter time.Duration) 
 		s.State = store.Failing
 	}
 	s.Problem, s.Validator = problem, ""
-	s.Failures++
-	if s.DueAt = s.after(s.Failures); s.DueAt.Sub(s.now) < retryAfter {
+	if s.backOff(&s.Failures, &s.DueAt); retryAfter > 0 && s.DueAt.Sub(s.now) < min(retryAfter, maxRetryAfter) {
 		s.DueAt = s.now.Add(min(retryAfter, maxRetryAfter))
 	}
 }
 
-func (s *subscription) retryDocuments() {
-	s.DocumentFailures++
-	s.DocumentsDueAt = s.after(s.DocumentFailures)
+func (s *subscription) retryDocuments() { s.backOff(&s.DocumentFailures, &s.DocumentsDueAt) }
+
+// backOff counts a failure, and puts off the next try. Anyone may ask for a try
+// before it is due, so such a one does not lengthen the wait.
+func (s *subscription) backOff(failures *int, due *time.Time) {
+	if *failures == 0 || !s.now.Before(*due) {
+		*failures++
+		*due = s.after(*failures)
+	}
 }
 
 // after returns the time for the nth try: a poll interval away, doubled for
