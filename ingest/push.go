@@ -47,7 +47,7 @@ func (in *Intake) push(ctx context.Context, page *feed.Page, stranger string) (f
 	}
 	verdict := bus.Held
 	if f.Active() {
-		if verdict, err = in.commit(ctx, pushedRuns(f, page)...); err != nil {
+		if verdict, err = in.commit(ctx, pushedRuns(f, page, false)...); err != nil {
 			return none, err
 		}
 	}
@@ -89,13 +89,14 @@ func closed(f *store.Feed) error {
 }
 
 // pushedRuns leaves out what precedes the cursor's own entry, which speaks for it.
-func pushedRuns(f *store.Feed, page *feed.Page) []*bus.Run {
+// atHome says that the page was read at the URL that it signs.
+func pushedRuns(f *store.Feed, page *feed.Page, atHome bool) []*bus.Run {
 	rest := *page
 	if n := int64(len(page.Entries)); n > 0 {
 		rest.Entries = page.Entries[min(max(f.Cursor.At.Since()-page.Entries[0].Seq, 0), n-1):]
 	}
 	// Where there is a URL, only that can show that the entries before a checkpoint are gone.
-	return split(bus.Run{FeedID: f.ID, Generation: f.Generation, Pushed: true}, &rest, f.URL == "")
+	return split(bus.Run{FeedID: f.ID, Generation: f.Generation, Pushed: true}, &rest, atHome || f.URL == "")
 }
 
 // answer tells a pusher what has been committed.

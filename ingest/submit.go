@@ -7,6 +7,7 @@ import (
 
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
+	"verifeed/internal/bus"
 	"verifeed/internal/egress"
 	"verifeed/internal/store"
 )
@@ -87,10 +88,15 @@ func (in *Intake) relay(ctx context.Context, f *store.Feed, url, stranger string
 		return err
 	}
 	var failure error
-	k := &walk{Worker: in.Worker, url: url, cursor: f.Cursor, take: func(page *feed.Page, _ bool) error {
-		_, failure = in.commit(ctx, pushedRuns(f, page)...)
+	k := &walk{Worker: in.Worker, url: url, cursor: f.Cursor}
+	k.take = func(page *feed.Page, adopts bool) error {
+		var verdict bus.Verdict
+		if verdict, failure = in.commit(ctx, pushedRuns(f, page, k.fold.FeedURL == url)...); adopts && verdict == bus.Gap {
+			failure = feedhttp.NewProblem(http.StatusConflict, "gap", "The feed there begins past the last entry held. "+
+				"Push the entries in between, or append a checkpoint and an agent/feed-located entry with this URL, and prune to them.")
+		}
 		return failure
-	}}
+	}
 	err := k.turn(ctx)
 	if failure = cmp.Or(failure, in.testify(ctx, f, err)); failure != nil || err == nil {
 		return failure
