@@ -204,6 +204,11 @@ func (s *subscription) succeed(found bus.Successor) error {
 // bequeath starts a successor where this feed ends, with its capabilities as a
 // snapshot and with the operator's settings.
 func (s *subscription) bequeath(next *store.Feed) error {
+	next.Cursor.At, next.FirstSeq = s.Cursor.At, s.Cursor.At.Seq+1
+	next.Endpoint, next.Alias, s.Alias = s.Endpoint, cmp.Or(next.Alias, s.Alias), ""
+	if s.Restoring {
+		return s.tx.SaveFeed(s.Feed) // they were never known, so the successor's checkpoint must say
+	}
 	if err := s.loadFold(); err != nil {
 		return err
 	}
@@ -211,9 +216,7 @@ func (s *subscription) bequeath(next *store.Feed) error {
 	if err != nil {
 		return err
 	}
-	next.Cursor.At, next.FirstSeq = s.Cursor.At, s.Cursor.At.Seq+1
 	next.Snapshot, next.Restoring = feed.Digest(snapshot), true
-	next.Endpoint, next.Alias, s.Alias = s.Endpoint, cmp.Or(next.Alias, s.Alias), ""
 	for _, f := range []*store.Feed{s.Feed, next} {
 		if err := s.tx.SaveFeed(f); err != nil {
 			return err

@@ -52,7 +52,7 @@ func (s *subscription) place(run *bus.Run) (bus.Verdict, error) {
 		return s.misplaced(page, err)
 	case len(unseen.Entries) == 0:
 		return bus.Held, nil
-	case adopts:
+	case adopts || s.inheritsAt(&unseen.Entries[0]):
 		if err := s.adopt(&unseen.Entries[0]); err != nil {
 			return bus.Failed, err
 		}
@@ -172,6 +172,15 @@ func (s *subscription) extend(from feed.Cursor, page *feed.Page) error {
 	}
 	s.Successor, s.Problem, s.CheckedAt, s.DueAt = s.fold.Rotation.SuccessorFeedID, feedhttp.Trouble{}, s.now, s.now
 	return s.end(store.Rotated, registry.KeyRotation)
+}
+
+// inheritsAt reports whether an entry is the checkpoint that begins a successor which was left no snapshot.
+func (s *subscription) inheritsAt(e *feed.Entry) bool {
+	if e.Seq != s.FirstSeq || s.Snapshot != "" {
+		return false
+	}
+	_, err := e.Checkpoint()
+	return err == nil
 }
 
 // adopt joins a pruned feed at a checkpoint, with no capabilities until its snapshot is in hand.

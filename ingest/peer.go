@@ -105,7 +105,7 @@ func (in *Intake) adopt(ctx context.Context, k *walk, page *feed.Page) (*store.F
 	case i < 0:
 		err = in.Enroller.Adopt(page.FeedID)
 	case !predecessors[i].PullOnly:
-		err = in.Enroller.Succeed(predecessors[i].ID)
+		err = in.succeed(&predecessors[i])
 	}
 	if err != nil {
 		return nil, err

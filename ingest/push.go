@@ -151,7 +151,7 @@ func (in *Intake) enrol(ctx context.Context, page *feed.Page, stranger string) (
 	}
 	switch start := (feed.Cursor{}); {
 	case continued >= 0:
-		err = in.Enroller.Succeed(predecessors[continued].ID)
+		err = in.succeed(&predecessors[continued])
 	case len(page.Entries) == 0 || page.Entries[0].Seq > 0 && !start.Pruned(page):
 		problem := feedhttp.NewProblem(http.StatusConflict, "gap", "This registry holds nothing of the feed; push it from its first entry.")
 		problem.Seq = new(int64(feed.NoSeq))
@@ -171,6 +171,14 @@ func (in *Intake) enrol(ctx context.Context, page *feed.Page, stranger string) (
 		return nil, err
 	}
 	return store.Read(ctx, in.DB, func(v *store.View) (*store.Feed, error) { return v.Subscribed(page.FeedID) })
+}
+
+// succeed subscribes to a rotated feed's successor, which shares its allowance.
+func (in *Intake) succeed(predecessor *store.Feed) error {
+	if err := in.checkAllowance(predecessor); err != nil {
+		return err
+	}
+	return in.Enroller.Succeed(predecessor.ID)
 }
 
 // continues reports whether a page goes on where a rotated feed ended.

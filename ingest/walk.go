@@ -83,8 +83,10 @@ func (k *walk) step(ctx context.Context) error {
 	case reason == feed.FeedIDMismatch:
 		// The feed may be a successor, served alone beside the feed that it continues.
 		url := k.url
-		if k.url = feedhttp.SuccessorURL(url, k.cursor.FeedID); k.pull(ctx) == nil {
-			return nil
+		for _, k.url = range feedhttp.KeyURLs(url, k.cursor.FeedID)[1:] {
+			if k.pull(ctx) == nil {
+				return nil
+			}
 		}
 		k.url = url
 	}

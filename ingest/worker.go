@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"time"
 
 	"verifeed/feed"
@@ -73,8 +74,10 @@ func (w *Worker) poll(ctx, atURL context.Context, job *bus.Job, out *outbox, out
 	k := &walk{Worker: w, url: job.URL, cursor: job.Cursor, validator: job.Validator}
 	k.take = func(page *feed.Page, adopts bool) error { return out.addPage(page, adopts, k.done()) }
 	if job.URL != "" {
-		err = k.turn(atURL)
-		outcome.Validator = k.validator
+		// The next poll starts at the job's URL, to which another file's validator means nothing.
+		if err = k.turn(atURL); k.url == job.URL {
+			outcome.Validator = k.validator
+		}
 	}
 	outcome.Last = k.cursor.At.Since()
 	if digests := k.documents(job.Missing); job.URL != "" && len(digests) > 0 {
@@ -123,11 +126,12 @@ var errNoSuccessor = errors.New("no page signed by the successor verifies where 
 // seekSuccessor looks for a page signed by the successor: one that continues
 // the chain, or else one that starts afresh.
 func (w *Worker) seekSuccessor(ctx context.Context, job *bus.Job) (*bus.Successor, error) {
+	urls := feedhttp.KeyURLs(job.URL, job.Successor)
 	for _, at := range []feed.Position{job.Cursor.At, {}} {
-		for _, url := range []string{job.URL, feedhttp.SuccessorURL(job.URL, job.Successor)} {
+		for _, url := range urls {
 			k := &walk{Worker: w, url: url, cursor: feed.Cursor{FeedID: job.Successor, At: at}, take: discard}
 			if k.pull(ctx) == nil && k.cursor.At != at {
-				return &bus.Successor{URL: url, Continues: at.Hash != "" && k.snapshot == "", Located: k.fold.Located}, nil
+				return &bus.Successor{URL: url, Continues: at.Hash != "" && k.snapshot == "", Located: slices.Contains(urls, k.fold.FeedURL)}, nil
 			}
 		}
 	}

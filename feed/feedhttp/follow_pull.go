@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
-	"path"
 	"slices"
 	"time"
 
@@ -116,7 +114,7 @@ func (w *walk) pullFromCheckpoint(ctx context.Context) (*feed.Page, error) {
 // search looks for the current key at its other URLs, after one gave another
 // key's page or none.
 func (w *walk) search(ctx context.Context, other *feed.Page, otherErr error) (*feed.Page, error) {
-	for _, u := range w.urls(w.place.FeedID) {
+	for _, u := range KeyURLs(w.URL, w.place.FeedID) {
 		if u == w.url {
 			continue
 		}
@@ -135,19 +133,6 @@ func (w *walk) search(ctx context.Context, other *feed.Page, otherErr error) (*f
 			errNoSuccessor, w.place.FeedID, feed.ShortName(w.place.FeedID))
 	}
 	return other, otherErr
-}
-
-// urls returns where a key of the feed may be served: at the follower's URL,
-// or alone beside it. If that URL is itself of one key alone, the others are one level up.
-func (f Follower) urls(feedID string) []string {
-	urls := []string{f.URL, SuccessorURL(f.URL, feedID)}
-	if u, err := url.Parse(f.URL); err == nil {
-		if _, err := feed.PublicKey("did:key:" + path.Base(path.Dir(u.Path))); err == nil {
-			home := Beside(f.URL, "../feed")
-			urls = append(urls, home, SuccessorURL(home, feedID))
-		}
-	}
-	return urls
 }
 
 func (f Follower) fetch(ctx context.Context, feedURL string, q Query) (page *feed.Page, validator string, err error) {
@@ -178,7 +163,7 @@ func (f Follower) ReadDocument(ctx context.Context, feedID, digest string, maxSi
 	if _, full := feed.DigestHex(digest); !full {
 		return fmt.Errorf("%.80q is not a full SHA-256 digest", digest)
 	}
-	for _, u := range f.urls(feedID) {
+	for _, u := range KeyURLs(f.URL, feedID) {
 		err = receive(ctx, 0, func(ctx context.Context) (io.ReadCloser, error) {
 			return f.Client.OpenDocument(ctx, u, digest, maxSize)
 		}, read)

@@ -3,6 +3,7 @@ package feedhttp
 import (
 	"errors"
 	"net/url"
+	"path"
 	"strings"
 
 	"verifeed/feed"
@@ -39,4 +40,17 @@ func Beside(feedURL, path string) string {
 // SuccessorURL returns where a rotated feed's successor is served alone.
 func SuccessorURL(feedURL, successorID string) string {
 	return Beside(feedURL, feed.ShortName(successorID)+"/feed")
+}
+
+// KeyURLs returns where a key of a feed may be served: at the feed's URL, or
+// alone beside it. If that URL is itself of one key alone, the others are one level up.
+func KeyURLs(feedURL, feedID string) []string {
+	urls := []string{feedURL, SuccessorURL(feedURL, feedID)}
+	if u, err := url.Parse(feedURL); err == nil {
+		if _, err := feed.PublicKey("did:key:" + path.Base(path.Dir(u.Path))); err == nil {
+			home := Beside(feedURL, "../feed")
+			urls = append(urls, home, SuccessorURL(home, feedID))
+		}
+	}
+	return urls
 }

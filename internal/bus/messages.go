@@ -96,7 +96,7 @@ type Successor struct {
 	_         struct{} `cbor:",toarray"`
 	URL       string
 	Continues bool // it continues the old chain, rather than starting at 0
-	Located   bool // it has signed its consent to be listed
+	Located   bool // it has signed that this is where its feed is
 }
 
 // A Verdict is where the writer placed a run.
