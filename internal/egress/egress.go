@@ -118,13 +118,23 @@ func (c *Client) Close() {
 }
 
 // Secluded reports whether a URL is one that an operator chose over any public
-// one: it has a query or a user, or its host has an address that is not public.
+// one: it has a query or a user, or its host is private.
 func Secluded(ctx context.Context, raw string) bool {
 	u, err := url.Parse(raw)
 	if err != nil || u.RawQuery != "" || u.User != nil {
 		return true
 	}
 	addrs, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", u.Hostname())
+	return privateHost(u.Hostname(), addrs)
+}
+
+// privateHost goes by a host's addresses. One that has none just now, as during a
+// deployment, is private if its name is under no public suffix.
+func privateHost(host string, addrs []netip.Addr) bool {
+	if len(addrs) == 0 {
+		suffix, icann := publicsuffix.PublicSuffix(strings.ToLower(strings.TrimSuffix(host, ".")))
+		return !icann && !strings.Contains(suffix, ".")
+	}
 	return slices.ContainsFunc(addrs, func(addr netip.Addr) bool { return !Permitted(addr, nil) })
 }
 

@@ -1,6 +1,9 @@
 package egress
 
-import "testing"
+import (
+	"net/netip"
+	"testing"
+)
 
 func TestDomainIsWhatCostsMoney(t *testing.T) {
 	for url, want := range map[string]string{
@@ -14,5 +17,19 @@ func TestDomainIsWhatCostsMoney(t *testing.T) {
 		if got := Domain(url); got != want {
 			t.Errorf("Domain(%s) = %s, want %s", url, got, want)
 		}
+	}
+}
+
+func TestAPrivateHostStaysPrivateWhileItDoesNotResolve(t *testing.T) {
+	for host, want := range map[string]bool{
+		"agent": true, "agent.internal": true, "agent.team.svc.cluster.local": true,
+		"expired.example.com": false, "EXPIRED.example.COM.": false, "someone.github.io": false,
+	} {
+		if got := privateHost(host, nil); got != want {
+			t.Errorf("privateHost(%s) = %t", host, got)
+		}
+	}
+	if !privateHost("example.com", []netip.Addr{netip.MustParseAddr("10.0.0.1")}) {
+		t.Error("a public name with a private address is taken as public")
 	}
 }
