@@ -3,7 +3,10 @@ package feed
 import (
 	"crypto/ed25519"
 	"crypto/rand"
+	"encoding/hex"
+	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -41,6 +44,18 @@ func (s *Signer) ID() string { return s.id }
 
 // Seed returns the private key.
 func (s *Signer) Seed() []byte { return s.key.Seed() }
+
+// KeyFile returns the private key as a line of hex, which [ParseKey] reads.
+func (s *Signer) KeyFile() []byte { return fmt.Appendf(nil, "%x\n", s.Seed()) }
+
+// ParseKey reads a private key as a key file holds it.
+func ParseKey(text string) (*Signer, error) {
+	seed, err := hex.DecodeString(strings.TrimSpace(strings.TrimPrefix(text, "\uFEFF")))
+	if err != nil || len(seed) != ed25519.SeedSize {
+		return nil, errors.New("a key is 64 hex digits, in plain text")
+	}
+	return newSigner(seed), nil
+}
 
 // Entry signs the entry that follows a position. The payload is any value
 // that [Marshal] makes an object with a "type". Whatever a verifier would

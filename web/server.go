@@ -30,6 +30,12 @@ func (s *Site) Serve(ctx context.Context, listener net.Listener) error {
 		ConnState:         s.limitConns(),
 		ErrorLog:          slog.NewLogLogger(s.Logger.Handler(), slog.LevelWarn),
 	}
+	server.RegisterOnShutdown(func() { close(s.Closing) })
+	return Run(ctx, server, listener)
+}
+
+// Run runs a server until ctx ends, and then gives its requests a few seconds to finish.
+func Run(ctx context.Context, server *http.Server, listener net.Listener) error {
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	select {
@@ -37,7 +43,6 @@ func (s *Site) Serve(ctx context.Context, listener net.Listener) error {
 		return err
 	case <-ctx.Done():
 	}
-	close(s.Closing)
 	grace, cancel := context.WithTimeout(context.Background(), shutdownTime)
 	defer cancel()
 	if server.Shutdown(grace) != nil {

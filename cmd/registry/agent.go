@@ -40,7 +40,7 @@ func agentKey() (*feed.Signer, error) {
 	if text == "" {
 		return nil, nil
 	}
-	key, err := issuer.ParseKey(text)
+	key, err := feed.ParseKey(text)
 	if err != nil {
 		return nil, fmt.Errorf("$%s: %w, as in an agent's file \"key\"", agentKeyVariable, err)
 	}

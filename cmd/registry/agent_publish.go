@@ -12,6 +12,7 @@ import (
 	"verifeed/feed/feedhttp"
 	"verifeed/feed/issuer"
 	"verifeed/profiles/capability/kit"
+	"verifeed/web"
 )
 
 type agentServeCmd struct {
@@ -32,17 +33,7 @@ func (c *agentServeCmd) Run(ctx context.Context, parent *agentCmd) error {
 		}
 		notef("listening on http://%s", listener.Addr())
 		notef("The feed of %s is at http://%s/feed", log.ID(), listener.Addr())
-		failed := make(chan error, 1)
-		go func() { failed <- server.Serve(listener) }()
-		select {
-		case err := <-failed:
-			return err
-		case <-ctx.Done():
-		}
-		grace, cancel := context.WithTimeout(context.Background(), 2*time.Second)
-		defer cancel()
-		_ = server.Shutdown(grace) // a reader that is cut off pulls again
-		return nil
+		return web.Run(ctx, server, listener)
 	})
 }
 

@@ -1,25 +1,14 @@
 package issuer
 
 import (
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 
 	"verifeed/feed"
 	"verifeed/internal/durable"
 )
-
-// ParseKey reads a private key as a key file holds it.
-func ParseKey(text string) (*feed.Signer, error) {
-	seed, err := hex.DecodeString(strings.TrimSpace(strings.TrimPrefix(text, "\uFEFF")))
-	if key, keyErr := feed.NewSigner(seed); err == nil && keyErr == nil {
-		return key, nil
-	}
-	return nil, errors.New("a key is 64 hex digits, in plain text")
-}
 
 // readKey returns nil if there is no such file.
 func (l *Log) readKey(name string) (*feed.Signer, error) {
@@ -29,7 +18,7 @@ func (l *Log) readKey(name string) (*feed.Signer, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	key, err := ParseKey(string(text))
+	key, err := feed.ParseKey(string(text))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", l.path(name), err)
 	}
@@ -75,7 +64,7 @@ func retired(old, successor string) error {
 
 // A staged key is used once the head names it, so a crash in between loses neither key.
 func (f *Feed) stageKey(key *feed.Signer) error {
-	return durable.WriteFile(f.log.path(stagedKeyFile), fmt.Appendf(nil, "%x\n", key.Seed()))
+	return durable.WriteFile(f.log.path(stagedKeyFile), key.KeyFile())
 }
 
 func (f *Feed) useStagedKey() error {

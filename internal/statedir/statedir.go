@@ -3,7 +3,6 @@
 package statedir
 
 import (
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"os"
@@ -85,8 +84,7 @@ func (d *Dir) readKey(name string) (*feed.Signer, error) {
 	if !found {
 		return nil, err
 	}
-	seed, _ := hex.DecodeString(text)
-	key, err := feed.NewSigner(seed)
+	key, err := feed.ParseKey(text)
 	if err != nil {
 		return nil, fmt.Errorf("%s is not 64 hex digits; restore the key from its copy", d.file(name))
 	}
@@ -97,7 +95,7 @@ func (d *Dir) readKey(name string) (*feed.Signer, error) {
 // [Dir.KeyFor] puts it in use, so a crash in between loses nothing.
 func (d *Dir) StageKey() (*feed.Signer, error) {
 	key := feed.GenerateSigner()
-	return key, durable.WriteFile(d.file(stagedKeyFile), fmt.Appendf(nil, "%x\n", key.Seed()))
+	return key, durable.WriteFile(d.file(stagedKeyFile), key.KeyFile())
 }
 
 // KeyFor returns the key of the log that a database holds.

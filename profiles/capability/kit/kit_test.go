@@ -115,7 +115,7 @@ func TestTheReferenceAndRestoreReadAllThatIsPublished(t *testing.T) {
 		}
 		follow(served)
 		follow(static)
-		key := must(issuer.ParseKey(string(must(os.ReadFile(filepath.Join(a.dir, "key"))))))
+		key := must(feed.ParseKey(string(must(os.ReadFile(filepath.Join(a.dir, "key"))))))
 		restored := must(Restore(t.Context(), t.TempDir(), key, issuer.Sources{URL: static}))
 		defer restored.Close()
 		if restored.Log().Tip() != a.Log().Tip() || !maps.Equal(restored.Capabilities(), a.Capabilities()) {
