@@ -100,7 +100,7 @@ func (in *Intake) adopt(ctx context.Context, k *walk, page *feed.Page) (*store.F
 		return nil, errNotAdopted
 	}
 	predecessors, err := store.Read(ctx, in.DB, func(v *store.View) ([]store.Feed, error) { return v.Predecessors(page.FeedID) })
-	switch i := slices.IndexFunc(predecessors, func(f store.Feed) bool { return continues(page, &f) }); {
+	switch i := slices.IndexFunc(predecessors, func(f store.Feed) bool { return continues(page, f.Cursor.At) }); {
 	case err != nil:
 	case i < 0:
 		err = in.Enroller.Adopt(page.FeedID)

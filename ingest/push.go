@@ -141,7 +141,7 @@ func (in *Intake) enrol(ctx context.Context, page *feed.Page, stranger string) (
 	if err != nil {
 		return nil, err
 	}
-	continued := slices.IndexFunc(predecessors, func(f store.Feed) bool { return continues(page, &f) && !f.PullOnly })
+	continued := slices.IndexFunc(predecessors, func(f store.Feed) bool { return continues(page, f.Cursor.At) && !f.PullOnly })
 	if continued < 0 && stranger != "" && !in.Open {
 		return nil, feedhttp.NewProblem(http.StatusForbidden, "not_subscribed",
 			"This registry does not subscribe to %.80q. Ask its operator to run `registry feeds add --id` with that DID.", page.FeedID)
@@ -182,9 +182,9 @@ func (in *Intake) succeed(predecessor *store.Feed) error {
 }
 
 // continues reports whether a page goes on where a rotated feed ended.
-func continues(page *feed.Page, predecessor *store.Feed) bool {
-	first := page.Entry(predecessor.Cursor.At.Seq + 1)
-	return first != nil && first.PrevHash == predecessor.Cursor.At.Hash
+func continues(page *feed.Page, end feed.Position) bool {
+	first := page.Entry(end.Seq + 1)
+	return first != nil && first.PrevHash == end.Hash
 }
 
 // checkConsent refuses a feed whose agent has not signed that it wants to be listed.

@@ -129,9 +129,14 @@ func (w *Worker) seekSuccessor(ctx context.Context, job *bus.Job) (*bus.Successo
 	urls := feedhttp.KeyURLs(job.URL, job.Successor)
 	for _, at := range []feed.Position{job.Cursor.At, {}} {
 		for _, url := range urls {
-			k := &walk{Worker: w, url: url, cursor: feed.Cursor{FeedID: job.Successor, At: at}, take: discard}
+			found := &bus.Successor{URL: url}
+			k := &walk{Worker: w, url: url, cursor: feed.Cursor{FeedID: job.Successor, At: at}, take: func(page *feed.Page, _ bool) error {
+				found.Continues = continues(page, job.Cursor.At)
+				return nil
+			}}
 			if k.pull(ctx) == nil && k.cursor.At != at {
-				return &bus.Successor{URL: url, Continues: at.Hash != "" && k.snapshot == "", Located: slices.Contains(urls, k.fold.FeedURL)}, nil
+				found.Located = slices.Contains(urls, k.fold.FeedURL)
+				return found, nil
 			}
 		}
 	}

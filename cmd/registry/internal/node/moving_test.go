@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -154,6 +155,28 @@ func TestARotationDoesNotPutAnotherAgentAtAStrangersURL(t *testing.T) {
 	f.Intercept(other)
 	r.Await(f.ID(), func(s feedhttp.Status) bool { return s.Problem == nil })
 	expectCode(t, r.Call(http.MethodGet, "/v1/feeds/"+other.ID(), nil, nil), "unknown_feed")
+}
+
+func TestASuccessorThatIsFoundAtTheSecondTryStillInherits(t *testing.T) {
+	t.Parallel()
+	r, old := nodetest.Start(t), agentWith("old", "a")
+	r.Must(r.Call(http.MethodPost, "/v1/feeds", feedhttp.Subscription{URL: old.Serve(t), Endpoint: "https://kept.example/"}, nil))
+	old.Append(feed.NewRotation(old.Tip(), feedtest.New("next").ID()))
+	r.Await(old.ID(), withProblem("successor_not_found"))
+	next := old.Succeed("next", checkpointOf(old))
+	var up atomic.Bool
+	old.Intercept(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		if !up.Load() && req.URL.Query().Has("since") {
+			w.WriteHeader(http.StatusBadGateway)
+			return
+		}
+		up.Store(true)
+		next.ServeHTTP(w, req)
+	}))
+	r.Await(old.ID(), func(s feedhttp.Status) bool { return s.Problem == nil })
+	if s := r.AwaitTip(next); s.Endpoint != "https://kept.example/" {
+		t.Errorf("the successor's endpoint is %q", s.Endpoint)
+	}
 }
 
 // A site is an agent on a static host, to which only the files that change are uploaded.
