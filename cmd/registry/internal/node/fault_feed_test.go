@@ -361,9 +361,10 @@ func TestAlteredPageIsRefusedWhole(t *testing.T) {
 			t.Fatalf("%s, pushed: %v", name, err)
 		}
 		f.Intercept(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { feedhttp.WriteJSON(w, page) }))
-		failures := rowOf(t, r, f).Failures
+		polls := rowOf(t, r, f).Polls
 		r.Must(r.Call(http.MethodPost, "/v1/feeds/"+f.ID()+"/poll", nil, nil))
-		expectBackOff(t, r, f, failures+1, 0)
+		nodetest.Eventually(func() bool { return rowOf(t, r, f).Polls > polls })
+		expectBackOff(t, r, f, 1, 0)
 		if status := r.Status(f.ID()); status.EntryHash != held.EntryHash || *status.HeadSeq != 0 || status.Problem.Code != refusal.Code {
 			t.Errorf("%s, pulled: %+v, %+v; pushed, it was %s", name, status, status.Problem, refusal.Code)
 		}
