@@ -21,7 +21,6 @@ import (
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
 	"verifeed/feed/feedtest"
-	"verifeed/feed/issuer"
 	"verifeed/internal/peertest"
 	"verifeed/internal/store"
 	"verifeed/profiles/registry"
@@ -319,7 +318,7 @@ func TestAPeersLogIsVerifiedAcrossRotationsUntilItForks(t *testing.T) {
 	// A head that b's key has signed on another history convicts it at a, and halts it once a passes that on.
 	seed, err := node.ReadLine(b.Config.State(), "key")
 	a.Must(err)
-	key, err := issuer.ParseKey(seed)
+	key, err := feed.ParseKey(seed)
 	a.Must(err)
 	tell(a, feedhttp.Gossip{Heads: []feed.Head{*key.Head(feed.Position{Seq: tip.Seq, Hash: feed.Digest(nil)}, "")}})
 	awaitPeer(t, a, func(p feedhttp.Peer) bool { return p.State == store.Forked })
