@@ -77,9 +77,9 @@ func (s *site) spawn(part, program string, args ...string) *process {
 	return p
 }
 
-// restart lifts the limit on one host, at which all the feeds are.
+// restart raises the limit on one host, at which all the feeds are.
 func (s *site) restart(pollInterval string) {
-	s.start(s.signer, "--listen", s.address, "--nats", s.nats, "--slots", "0", "--host-jobs", "1024", "--poll-interval", pollInterval)
+	s.start(s.signer, "--listen", s.address, "--nats", s.nats, "--slots", "0", "--host-jobs", "128", "--poll-interval", pollInterval)
 }
 
 func (s *site) addWorker(slots string) {
@@ -88,18 +88,18 @@ func (s *site) addWorker(slots string) {
 
 // workers compares three workers with one, where slots and not cores are the limit.
 func (b *bench) workers() {
-	p := publish(shape{feeds: b.sized(2000)})
+	p := publish(shape{feeds: b.sized(1200)})
 	defer p.Close()
 	p.delay = 50 * time.Millisecond
 	rate := func(workers int) (agents float64) {
 		b.onCluster(func(s *site) {
 			for range workers {
-				s.addWorker("32")
+				s.addWorker("16")
 			}
 			agents = float64(len(p.agents)) / s.signer.take(p).Seconds()
 			s.signer.checkDirectory(p)
 		})
-		b.figures.add(fmt.Sprintf("%d of 32 slots, feeds that answer after 50 ms", workers), agents, "agents/s")
+		b.figures.add(fmt.Sprintf("%d of 16 slots, feeds that answer after 50 ms", workers), agents, "agents/s")
 		return agents
 	}
 	for range b.Runs {
@@ -125,7 +125,7 @@ func resident(p *process) float64 {
 // costs finds what an agent, a poll and a change cost each part.
 func (b *bench) costs() {
 	// Each agent announces three capabilities, and later withdraws one.
-	p := publish(shape{b.sized(20000), 4, 3})
+	p := publish(shape{b.sized(10000), 4, 3})
 	defer p.Close()
 	agents, whole := float64(len(p.agents)), make([]*feed.Head, len(p.agents))
 	for i, a := range p.agents {
@@ -133,7 +133,6 @@ func (b *bench) costs() {
 		whole[i], a.head = a.head, a.signer.Head(third.Position(), issuedAt)
 	}
 	p.events -= len(p.agents)
-	b.measureV()
 	b.onCluster(func(s *site) {
 		s.addWorker("4096")
 		address, data := freeAddress(), s.signer.data+"-mirror"
@@ -162,7 +161,6 @@ func (b *bench) costs() {
 
 		idle := resident(s.signer)
 		joining, _ := measure(func() { s.signer.take(p) })
-		s.signer.checkDirectory(p)
 		size := disk()
 		b.figures.add("a new agent: signer's disk", size/agents, "bytes")
 		b.figures.add("a new agent: mirror's disk", float64(must(os.Stat(filepath.Join(data, "registry.db"))).Size())/agents, "bytes")
@@ -174,7 +172,7 @@ func (b *bench) costs() {
 		s.restart("10s")
 		measure(func() {})
 		quiet, polls := measure(func() {
-			goal := p.polls.Load() + 2*int64(agents)
+			goal := p.polls.Load() + int64(agents)
 			waitUntil("every feed has been polled", func() bool { return p.polls.Load() >= goal })
 		})
 		size = disk()
@@ -192,6 +190,7 @@ func (b *bench) costs() {
 				return status.EntriesVerified == int64(p.events+len(p.agents))
 			})
 		})
+		s.signer.checkDirectory(p)
 		b.figures.add("a change: signer's disk", (disk()-size)/agents, "bytes")
 		for _, part := range []string{"signer", "worker", "NATS", "mirror"} {
 			poll := quiet[part] / polls
