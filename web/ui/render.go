@@ -99,6 +99,7 @@ var functions = template.FuncMap{
 	"clip":      clip,
 	"indent":    indent,
 	"identicon": identicon,
+	"gist":      gist,
 	"few":       few,
 	"add":       func(a, b int64) int64 { return a + b },
 }
@@ -158,6 +159,14 @@ type sample struct {
 func few(n int, names []string) sample {
 	n = min(n, len(names))
 	return sample{names[:n], len(names) - n}
+}
+
+// gist is a sample that fits one row: two names, or one and a count.
+func gist(names []string) sample {
+	if len(names) > 2 {
+		return few(1, names)
+	}
+	return sample{Names: names}
 }
 
 // An icon is drawn from a DID, so that two agents which claim one name look different.
