@@ -70,6 +70,13 @@ type Route struct {
 	Query map[string]string
 }
 
+// PageQuery is the Query of a route that serves pages of a feed.
+var PageQuery = map[string]string{
+	"since": "The last seq held; leave it out to start at the first entry",
+	"limit": "Entries at most, from 1 to 10000; 1000 by default",
+	"wait":  "How long to wait for news, such as 30s; 60s at most",
+}
+
 func (r Route) operation() huma.Operation {
 	method, path, _ := strings.Cut(r.Pattern, " ")
 	op := huma.Operation{

@@ -205,16 +205,25 @@ func (g *Federation) List(ctx context.Context) (all []feedhttp.Peer, _ error) {
 	return all, err
 }
 
-// show returns the peer whose log has had a DID or short name.
+// Page returns a page of our copy of a peer's log.
+func (g *Federation) Page(ctx context.Context, name string, since int64, limit int) (feedhttp.Served, error) {
+	return withPeer(ctx, g, name, func(v *store.View, p *store.Peer) (feedhttp.Served, error) { return v.PeerPage(p, since, limit) })
+}
+
 func (g *Federation) show(ctx context.Context, name string) (feedhttp.Peer, error) {
-	return changelog.Read(ctx, g.Log, func(v *store.View) (peer feedhttp.Peer, _ error) {
+	return withPeer(ctx, g, name, g.status)
+}
+
+// withPeer reads of the peer whose log has had a DID or short name.
+func withPeer[T any](ctx context.Context, g *Federation, name string, read func(*store.View, *store.Peer) (T, error)) (T, error) {
+	return changelog.Read(ctx, g.Log, func(v *store.View) (none T, _ error) {
 		peers, err := v.Peers()
 		for i := range peers {
 			if peers[i].Place.Of(store.FullName(name)) {
-				return g.status(v, &peers[i])
+				return read(v, &peers[i])
 			}
 		}
-		return peer, cmp.Or(err, error(feedhttp.NewProblem(http.StatusNotFound, "unknown_peer",
+		return none, cmp.Or(err, error(feedhttp.NewProblem(http.StatusNotFound, "unknown_peer",
 			"No peer's log has the DID %.80q; `registry peers list` shows them.", name)))
 	})
 }

@@ -113,6 +113,8 @@ func (g *Federation) Attest(ctx context.Context, name string, seq int64) (a feed
 	switch a.Head, a.Evidence = s.latest, s.fork; {
 	case err != nil || a.Evidence != nil:
 		return a, err
+	case s.agent != nil && s.agent.State == store.Forked:
+		return a, feedhttp.NewProblem(http.StatusConflict, store.Forked, "The feed has forked, and the proof was lost in a restore.")
 	case a.Head == nil:
 		return a, feedhttp.NewProblem(http.StatusNotFound, "unknown_feed", "This registry has verified no head of %.80q.", name)
 	}

@@ -239,9 +239,11 @@ func (tx *Tx) DeleteFeed(n int64) error {
 	return tx.execEach(args{n}, `INSERT OR IGNORE INTO removed SELECT id FROM feeds WHERE n = ?`, `DELETE FROM feeds WHERE n = ?`)
 }
 
-// Removed reports whether a subscription to a DID has ever been deleted.
+// Removed reports whether a subscription to a DID has ever been deleted. The log
+// also knows of those that were added and removed after a backup that has been restored.
 func (v *View) Removed(id string) (bool, error) {
-	return v.row(`SELECT 1 FROM removed WHERE id = ?`, args{id}, new(int))
+	return v.row(`SELECT 1 FROM removed WHERE id = ?1 UNION ALL SELECT 1 FROM agents WHERE id = ?1 AND reason IN ('unsubscribed', 'equivocation')`,
+		args{id}, new(int))
 }
 
 // DeleteBlocked deletes what is left of the feeds that a DID or domain blocked.

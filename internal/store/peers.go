@@ -1,6 +1,7 @@
 package store
 
 import (
+	"database/sql"
 	"time"
 
 	"verifeed/feed"
@@ -110,6 +111,25 @@ func (v *View) PeerEntry(n, seq int64) (e *feed.Entry, head *feed.Head, err erro
 	_, err = v.row(`SELECT entry, head FROM peer_log WHERE peer = ? AND seq = ?`, args{n, seq}, &data, asJSON[*feed.Head]{&head})
 	e, err = parseEntry(data, err)
 	return e, head, err
+}
+
+// PeerPage returns a page of our copy of a peer's log, by the key that signed the entry after since.
+func (v *View) PeerPage(p *Peer, since int64, limit int) (feedhttp.Served, error) {
+	keys, err := collect(v.conn, `SELECT * FROM peer_keys WHERE peer = ? ORDER BY rowid`, args{p.N}, (*PeerKey).columns)
+	if err != nil {
+		return feedhttp.Served{}, err
+	}
+	for len(keys) > 1 && (keys[0].Head == nil || keys[0].Head.Seq <= since) {
+		keys = keys[1:]
+	}
+	var (
+		page  = newPageBuilder(keys[0].FeedID, since, limit, keys[0].Head)
+		seq   int64
+		entry sql.RawBytes
+	)
+	err = v.rows(`SELECT seq, entry FROM peer_log WHERE peer = ? AND seq > ? ORDER BY seq`, args{p.N, since},
+		func() bool { return page.add(seq, entry) }, &seq, &entry)
+	return page.finish(), err
 }
 
 // An Errand is an agent's feed that is still to be read from a peer's relay.

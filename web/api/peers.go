@@ -24,6 +24,7 @@ type Peers interface {
 	List(ctx context.Context) ([]feedhttp.Peer, error)
 	Sync(ctx context.Context, name string) (feedhttp.Peer, error)
 	Remove(ctx context.Context, name string) error
+	Page(ctx context.Context, name string, since int64, limit int) (feedhttp.Served, error)
 	Attest(ctx context.Context, name string, seq int64) (feedhttp.Attestation, error)
 	Answer(ctx context.Context, message *feedhttp.Gossip, pay func(items int) error) (*feedhttp.Gossip, error)
 }
@@ -56,6 +57,9 @@ func MountPeers(site *web.Site, metrics prometheus.Registerer, peers Peers) {
 		func(ctx context.Context, in *peerName) (feedhttp.Peer, error) { return s.Sync(ctx, in.DID) })
 	web.Register(site, route("DELETE /v1/peers/{did}", web.Operator, "Forget a peer; evidence and adopted feeds stay"),
 		func(ctx context.Context, in *peerName) (Done, error) { return Done{}, s.Remove(ctx, in.DID) })
+	log := route("GET /v1/peers/{did}/feed", web.Public, "A page of our copy of a peer's log")
+	log.Query = web.PageQuery
+	site.Handle(log, s.page)
 	// It only reads, but each answer costs a signature.
 	heads := route("GET /v1/heads/{did}", web.Anyone, "The latest head verified of an agent's feed, a peer's log or our own, with our cosignature")
 	heads.Query = map[string]string{"seq": "Vouch for this earlier entry instead, and show it"}
@@ -91,6 +95,19 @@ func (s peerRoutes) list(ctx context.Context, q *Paging) (page List[feedhttp.Pee
 	all = slices.DeleteFunc(all, func(p feedhttp.Peer) bool { return p.Order <= after })
 	page.Items, page.Next = cut(all, q.Limit, func(p *feedhttp.Peer) int64 { return p.Order })
 	return page, errors.Join(badCursor, err)
+}
+
+func (s peerRoutes) page(w http.ResponseWriter, r *http.Request) error {
+	q, err := feedhttp.ParseQuery(r.URL.Query())
+	if err != nil {
+		return err
+	}
+	page, err := s.Page(r.Context(), r.PathValue("did"), q.Since, q.Limit)
+	if err == nil {
+		w.Header().Set("Cache-Control", "no-cache")
+		feedhttp.WriteJSON(w, page.JSON)
+	}
+	return err
 }
 
 func (s peerRoutes) head(w http.ResponseWriter, r *http.Request) error {

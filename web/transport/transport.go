@@ -14,12 +14,6 @@ import (
 	"verifeed/web"
 )
 
-var pageQuery = map[string]string{
-	"since": "The last seq held; leave it out to start at the first entry",
-	"limit": "Entries at most, from 1 to 10000; 1000 by default",
-	"wait":  "How long to wait for news, such as 30s; 60s at most",
-}
-
 type routes struct{ *web.Site }
 
 // Mount adds the routes to a site, and answers every path that no route has.
@@ -31,12 +25,12 @@ func Mount(site *web.Site) {
 		query            map[string]string
 		handle           func(http.ResponseWriter, *http.Request) error
 	}{
-		{"GET /feed", "A page of the log", pageQuery, infallible(log.ServeHTTP)},
-		{"GET /feed/stream", "The log as server-sent events, a page each", pageQuery, infallible(log.ServeStream)},
+		{"GET /feed", "A page of the log", web.PageQuery, infallible(log.ServeHTTP)},
+		{"GET /feed/stream", "The log as server-sent events, a page each", web.PageQuery, infallible(log.ServeStream)},
 		{"GET /checkpoint", "The log's latest checkpoint entry", nil, s.checkpoint},
 		{"GET /documents/{hex}", "A record, snapshot or agent's document, by its SHA-256", nil, s.document},
 		{"POST /documents", "Records in bulk: for a JSON array of up to 1000 digests, a line each, empty if it is not held", nil, s.records},
-		{"GET /v1/agents/{name}/feed", "A page of an agent's own feed, relayed", pageQuery, s.relay},
+		{"GET /v1/agents/{name}/feed", "A page of an agent's own feed, relayed", web.PageQuery, s.relay},
 		{"GET /v1/agents/{name}/documents/{hex}", "A document that an agent's feed names", nil, s.document},
 	} {
 		site.Handle(web.Route{Pattern: route.pattern, Tag: "Log", Summary: route.summary, Query: route.query}, route.handle)

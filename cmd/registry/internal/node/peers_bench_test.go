@@ -1,3 +1,5 @@
+//go:build unix
+
 package node_test
 
 import (
@@ -7,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"verifeed/cmd/registry/internal/nodetest"
@@ -105,6 +108,15 @@ func TestARoundCarriesOnlyWhatHasChanged(t *testing.T) {
 	}
 }
 
+// processorTime is that of both registries, in nanoseconds. Other work on the machine does not count.
+func processorTime(b *testing.B) int64 {
+	var usage syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+		b.Fatal(err)
+	}
+	return usage.Utime.Nano() + usage.Stime.Nano()
+}
+
 func BenchmarkGossipRound(b *testing.B) {
 	for _, agents := range []int{100, 10000} {
 		b.Run(fmt.Sprint(agents, " agents"), func(b *testing.B) {
@@ -118,15 +130,17 @@ func BenchmarkGossipRound(b *testing.B) {
 				{"10 withheld", func() { p.change(p.b) }},
 			} {
 				b.Run(c.name, func(b *testing.B) {
-					var requests, bytes int64
+					var requests, bytes, cpu int64
 					for b.Loop() {
 						b.StopTimer()
 						p.round()
 						c.before()
 						b.StartTimer()
+						cpu -= processorTime(b)
 						r, n := p.cost()
-						requests, bytes = requests+r, bytes+n
+						requests, bytes, cpu = requests+r, bytes+n, cpu+processorTime(b)
 					}
+					b.ReportMetric(float64(cpu)/1e6/float64(b.N), "cpu-ms/op")
 					b.ReportMetric(float64(requests)/float64(b.N), "requests/op")
 					b.ReportMetric(float64(bytes)/float64(b.N), "wire-B/op")
 				})

@@ -303,6 +303,12 @@ func TestAPeersLogIsVerifiedAcrossRotationsUntilItForks(t *testing.T) {
 		t.Errorf("added again, the peer is %+v", peer)
 	}
 	entries, _ := b.Log()
+	copied := feedhttp.Follower{URL: a.URL + "/v1/peers/" + logID(b) + "/feed", Once: true}
+	var reached feed.Position
+	a.Must(copied.Follow(t.Context(), feedhttp.Start(first), func(run feedhttp.Run) error { reached = run.Place.At; return nil }))
+	if reached != tip {
+		t.Errorf("the copy of the log ends at %v, want %v", reached, tip)
+	}
 	before := a.Site.Log.Seq()
 	for _, e := range entries {
 		attestation, err := feedhttp.Client{}.Attestation(t.Context(), a.URL, e.FeedID, e.Seq)
