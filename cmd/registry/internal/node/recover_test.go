@@ -461,6 +461,26 @@ func TestRecoveryFromAMirrorAlone(t *testing.T) {
 	expectListed(t, r, f.ID(), "a")
 }
 
+func TestRecoveryReplacesAFileThatIsNoLongerADatabase(t *testing.T) {
+	t.Parallel()
+	r := nodetest.Start(t)
+	f := addAndAwait(r, agentWith("agent", "a"))
+	backup := backUp(t, r)
+	r.Stop()
+	junk := bytes.Repeat([]byte("junk"), 4096)
+	for _, name := range []string{store.FileName, store.FileName + "-wal"} {
+		r.Must(os.WriteFile(filepath.Join(r.Config.Data, name), junk, 0o600))
+	}
+	if _, err := tryRecovery(t.Context(), t, r, recovery.Options{}); err == nil || !strings.Contains(err.Error(), "name a sound backup") {
+		t.Fatalf("without a backup, the recovery ends with %v", err)
+	}
+	result := recovered(t, r, recovery.Options{Backup: backup})
+	expectListed(t, r, f.ID(), "a")
+	if !bytes.Equal(must(os.ReadFile(filepath.Join(result.Replaced, store.FileName))), junk) {
+		t.Error("the old file is not kept")
+	}
+}
+
 func TestAnInterruptedRecoveryChangesNothing(t *testing.T) {
 	t.Parallel()
 	r := nodetest.Start(t)
