@@ -115,10 +115,19 @@ const feedFields = `generation, state, url, trusted, owner, domain, endpoint, al
 func (f *Feed) fields() []any {
 	return []any{
 		&f.Generation, &f.State, &f.URL, &f.Trusted, &f.Owner, &f.Domain, &f.Endpoint, &f.Alias, &f.PullOnly, &f.BlockedBy,
-		&f.Cursor.At.Seq, &f.Cursor.At.Hash, asJSON[*feed.Head]{&f.Cursor.Reached}, asJSON[[]feed.Head]{&f.Cursor.Ahead},
+		&f.Cursor.At.Seq, &f.Cursor.At.Hash,
+		asJSON[*feed.Head]{&f.Cursor.Reached},
+		asJSON[[]feed.Head]{&f.Cursor.Ahead},
 		&f.FirstSeq, &f.Snapshot, &f.Restoring, &f.Located, &f.Successor, &f.Succeeded, &f.Foreign, &f.Skipped, &f.Missing,
-		&f.Validator, &f.Polls, millis{&f.CheckedAt}, millis{&f.DueAt}, &f.Failures, millis{&f.DocumentsDueAt}, &f.DocumentFailures, millis{&f.ReadyAt},
-		&f.Problem.Code, &f.Problem.Message, &f.Problem.Detail, asJSON[*Hold]{&f.Hold},
+		&f.Validator, &f.Polls,
+		millis{&f.CheckedAt},
+		millis{&f.DueAt},
+		&f.Failures,
+		millis{&f.DocumentsDueAt},
+		&f.DocumentFailures,
+		millis{&f.ReadyAt},
+		&f.Problem.Code, &f.Problem.Message, &f.Problem.Detail,
+		asJSON[*Hold]{&f.Hold},
 	}
 }
 
