@@ -20,7 +20,7 @@ var (
 
 // Accuse shows the writer evidence that came from anyone. It counts as a push would.
 func (in *Intake) Accuse(ctx context.Context, f *store.Feed, fork *feed.Fork) error {
-	return in.testify(ctx, f, conflictError{conflict: &bus.Conflict{Reason: feed.HeadConflict, Objects: []feed.Signed{fork.A, fork.B}}})
+	return in.testify(ctx, f, conflictError{conflict: &bus.Conflict{Objects: []feed.Signed{fork.A, fork.B}}})
 }
 
 // CatchUp takes a turn at a peer's relay of a feed, and commits its entries and

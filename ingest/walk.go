@@ -34,7 +34,7 @@ func withConflict(err error, cursor feed.Cursor, page *feed.Page) error {
 	if !ok || !refusal.Reason.Conflict() {
 		return err
 	}
-	conflict, size := &bus.Conflict{Reason: refusal.Reason}, 0
+	conflict, size := new(bus.Conflict), 0
 	for _, object := range cursor.Testimony(page, refusal.Seq) {
 		room := 0
 		if object.Entry != nil {

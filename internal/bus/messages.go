@@ -62,7 +62,6 @@ type Document struct {
 // cursor. The writer, which has the history, tells a fork from lag.
 type Conflict struct {
 	_       struct{} `cbor:",toarray"`
-	Reason  feed.Reason
 	Objects []feed.Signed
 }
 
