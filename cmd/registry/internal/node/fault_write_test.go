@@ -82,8 +82,7 @@ func TestFailedWriteLosesNothing(t *testing.T) {
 				t.Error("the push was acknowledged though its write failed")
 			}
 			if failing.Store(false); fault.fatal {
-				r.Stop()
-				d.crashed.Store(false)
+				d.stop(t, r)
 				r.Restart()
 			}
 			awaitReadiness(t, r, "")

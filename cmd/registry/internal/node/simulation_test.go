@@ -88,13 +88,18 @@ func simulate(t *testing.T, seed uint64) {
 	}
 	clients.Go(func() { s.keepFollowing(ctx) })
 
-	var truth judge.Truth
 	for round := range 4 {
 		if s.storm(round); t.Failed() {
 			return
 		}
-		truth = s.settle()
+		s.settle()
 	}
+	// An agent's last word is not made good by a later one.
+	s.weather.curt.Store(true)
+	nodetest.Announce(s.agents[pulled].Feed, "last word", "")
+	s.r.Await(s.agents[pulled].ID(), func(status feedhttp.Status) bool { return status.EntryHash == s.agents[pulled].Tip().Hash })
+	s.weather.curt.Store(false)
+	truth := s.settle()
 	stop()
 	clients.Wait()
 	expectSound(t, s.r, &s.follower, truth)
@@ -103,7 +108,7 @@ func simulate(t *testing.T, seed uint64) {
 
 func (s *simulation) storm(round int) {
 	s.weather.stormy.Store(true)
-	for step := range 150 {
+	for step := 0; !s.t.Failed() && (step < 150 || s.weather.struck.Load() < int64(2*(round+1))); step++ {
 		s.act(s.agents[s.random.IntN(len(s.agents))], fmt.Sprintf("as of step %d.%d", round, step))
 		if s.random.IntN(300) == 0 || s.weather.crashed.Load() {
 			s.restart()
@@ -132,7 +137,7 @@ func (s *simulation) join(name string, kind int) *simulatedAgent {
 func (s *simulation) restart() {
 	s.up.Lock()
 	defer s.up.Unlock()
-	s.r.Stop()
+	s.weather.stop(s.t, s.r)
 	s.weather.whileCalm(s.r.Restart)
 }
 

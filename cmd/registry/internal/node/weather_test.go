@@ -9,11 +9,13 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"testing"
 	"time"
 
 	"github.com/mattn/go-sqlite3"
 
 	"verifeed/cmd/registry/internal/node"
+	"verifeed/cmd/registry/internal/nodetest"
 	"verifeed/internal/bus"
 	"verifeed/internal/durable"
 )
@@ -41,6 +43,7 @@ var writeFaults = map[string]writeFault{
 type disk struct {
 	strike  func(durable.Write) (writeFault, bool)
 	crashed atomic.Bool
+	unknown atomic.Bool // a commit's outcome is, so the registry has to stop itself
 	writing sync.Mutex
 }
 
@@ -59,14 +62,33 @@ func (d *disk) wrapWrite(what durable.Write, write func() error) error {
 			return err
 		}
 	}
+	d.unknown.Store(fault.fatal && what == durable.Commit)
 	d.crashed.Store(fault.fatal)
 	return fault.err
+}
+
+// stop ends a registry, or sees it end, and gives the next one a disk that works.
+func (d *disk) stop(t *testing.T, r *nodetest.Registry) {
+	if d.unknown.Swap(false) {
+		select {
+		case <-r.Site.Closing:
+		case <-time.After(nodetest.Patience):
+			t.Error("the registry goes on after a commit whose outcome is unknown")
+		}
+	}
+	r.Stop()
+	d.unknown.Store(false)
+	d.crashed.Store(false)
 }
 
 // weather is the seeded faults of a simulation's bus and disk.
 type weather struct {
 	disk
 	stormy atomic.Bool
+	// curt loses all that follows a job's entries.
+	curt atomic.Bool
+	// struck counts the write faults, which come in turn so that none is left out.
+	struck atomic.Int64
 
 	mu     sync.Mutex
 	random *rand.Rand
@@ -76,13 +98,15 @@ type weather struct {
 
 func newWeather(seed uint64) *weather {
 	w := &weather{random: rand.New(rand.NewPCG(seed, 1)), counts: map[string]int{}}
+	names := slices.Sorted(maps.Keys(writeFaults))
+	w.random.Shuffle(len(names), func(i, j int) { names[i], names[j] = names[j], names[i] })
 	w.strike = func(what durable.Write) (writeFault, bool) {
-		for _, name := range slices.Sorted(maps.Keys(writeFaults)) {
-			if fault := writeFaults[name]; fault.what == what && w.happens(name, 100) {
-				return fault, true
-			}
+		name := names[int(w.struck.Load())%len(names)]
+		if writeFaults[name].what != what || !w.happens(name, 15) {
+			return writeFault{}, false
 		}
-		return writeFault{}, false
+		w.struck.Add(1)
+		return writeFaults[name], true
 	}
 	return w
 }
@@ -115,7 +139,6 @@ func (w *weather) calm() {
 func (w *weather) whileCalm(start func()) {
 	w.happens("restart", 1)
 	defer w.stormy.Store(w.stormy.Swap(false))
-	w.crashed.Store(false)
 	start()
 }
 
@@ -157,7 +180,9 @@ func (b stormyBus) SendJobs(ctx context.Context, jobs []bus.Job) error {
 
 func (b stormyBus) SendRun(ctx context.Context, run *bus.Run) error {
 	runs := []*bus.Run{run}
-	if b.happens("run cut", 2) {
+	if b.curt.Load() {
+		runs = cutRun(run)[:1]
+	} else if b.happens("run cut", 2) {
 		runs = cutRun(run)
 	}
 	replays := b.happens("old run replayed", 8)
