@@ -132,9 +132,10 @@ func (v *visitor) linksOf(page visited) (paths []string) {
 	root, _ := html.Parse(strings.NewReader(page.body)) // any text parses
 	for node := range root.Descendants() {
 		for _, attr := range node.Attr {
-			if attr.Key == "data-injected" {
+			switch attr.Key {
+			case "data-injected":
 				v.t.Errorf("%s has an agent's text as a %s element", base, node.Data)
-			} else if attr.Key == "href" || attr.Key == "src" {
+			case "href", "src":
 				target, err := base.Parse(attr.Val)
 				if err != nil || !strings.HasPrefix(target.String(), v.site+"/") {
 					v.t.Fatalf("%s links off the site, to %q", base, attr.Val)
