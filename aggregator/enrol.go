@@ -111,6 +111,12 @@ func (w *Writer) Enrol(id, url, address string) error {
 		if f.PullOnly {
 			return feedhttp.NewProblem(http.StatusForbidden, "forked", "This key has signed two histories; start again with a new key.")
 		}
+		// Without a URL to ask, an old page would list again what has been withdrawn since.
+		if removed, err := t.tx.Removed(id); err != nil {
+			return err
+		} else if removed && url == "" {
+			return feedhttp.NewProblem(http.StatusForbidden, "removed", "The operator has removed this feed. Submit its URL to /v1/feeds, or ask the operator to add it.")
+		}
 		if err := t.checkQuota(address, t.Limits.PerAddress, t.tx.CountOwned); err != nil {
 			return err
 		}

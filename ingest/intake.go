@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"slices"
 	"sync"
 	"time"
 
@@ -100,47 +99,6 @@ func (in *Intake) read(ctx context.Context, body io.Reader, use func([]byte) err
 		return feedhttp.NewProblem(http.StatusUnprocessableEntity, trouble.Code, "%s", trouble.Message)
 	}
 	return err
-}
-
-// maxUploadFeeds is how many of the feeds that lack a document one upload serves.
-const maxUploadFeeds = 100
-
-// PutDocument takes a document that a verified entry names.
-func (in *Intake) PutDocument(ctx context.Context, digest string, body io.Reader) error {
-	if err := in.Signer.Err(); err != nil {
-		return store.Refusal(err)
-	}
-	var feeds []store.Feed
-	err := in.DB.View(ctx, func(v *store.View) (err error) {
-		if feeds, err = v.FeedsMissing(digest, maxUploadFeeds); err != nil || len(feeds) > 0 {
-			return err
-		}
-		if held, err := v.Document(digest); err != nil || held != nil {
-			return err
-		}
-		return feedhttp.NewProblem(http.StatusNotFound, "document_not_named", "No live entry names that document; push the entry first.")
-	})
-	if err != nil || len(feeds) == 0 {
-		return err
-	}
-	return in.read(ctx, body, func(data []byte) error {
-		canonical, err := feedhttp.CheckDocument(data, digest, feedhttp.MaxDocumentSize)
-		if errors.Is(err, feedhttp.ErrWrongDocument) {
-			return feedhttp.NewProblem(http.StatusUnprocessableEntity, "wrong_document", "The SHA-256 of the document's RFC 8785 form is not the one in the URL.")
-		}
-		if err != nil {
-			return err
-		}
-		if feeds = slices.DeleteFunc(feeds, func(f store.Feed) bool { err = in.checkAllowance(&f); return err != nil }); len(feeds) == 0 {
-			return err
-		}
-		runs := make([]*bus.Run, len(feeds))
-		for i, f := range feeds {
-			runs[i] = &bus.Run{FeedID: f.ID, Generation: f.Generation, Documents: []bus.Document{{Digest: digest, Body: canonical}}}
-		}
-		_, err = in.commit(ctx, runs...)
-		return err
-	})
 }
 
 func (in *Intake) checkAllowance(f *store.Feed) error {

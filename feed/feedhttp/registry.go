@@ -68,6 +68,12 @@ func (c Client) PutDocument(ctx context.Context, registryURL string, canonical [
 	return c.Call(ctx, http.MethodPut, Route(registryURL, "/v1/documents/"+digits), canonical, nil)
 }
 
+// PutDocuments uploads documents that one feed names, up to [MaxPushSize] in
+// all: canonical, and one to a line. They make one change of the agent's record.
+func (c Client) PutDocuments(ctx context.Context, registryURL, feedID string, lines []byte) error {
+	return c.Call(ctx, http.MethodPost, Route(registryURL, "/v1/feeds/"+feedID+"/documents"), lines, nil)
+}
+
 // Status asks a registry how it sees a feed. An unknown feed gets a 404 [*Problem].
 func (c Client) Status(ctx context.Context, registryURL, feedID string) (status Status, err error) {
 	err = c.Call(ctx, http.MethodGet, Route(registryURL, "/v1/feeds/"+feedID), nil, &status)

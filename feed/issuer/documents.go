@@ -12,7 +12,7 @@ import (
 	"verifeed/internal/durable"
 )
 
-// atOnce is how many documents are synced, or sent, at a time.
+// atOnce is how many documents are synced at a time.
 const atOnce = 8
 
 // Store keeps documents, which are in canonical form, under their digests.

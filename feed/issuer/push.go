@@ -9,8 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
 )
@@ -25,7 +23,7 @@ const (
 type Registry struct {
 	Client feedhttp.Client
 	URL    string // the base URL
-	// Notef, if set, hears of waits. It is called from other goroutines.
+	// Notef, if set, hears of waits.
 	Notef func(format string, args ...any)
 }
 
@@ -167,28 +165,26 @@ func (r Registry) pushDocuments(ctx context.Context, l *Log, p *Pushed) error {
 		if err != nil {
 			return err
 		}
-		uploads, ctx := errgroup.WithContext(ctx)
-		uploads.SetLimit(atOnce)
-		before := p.Documents
+		var lines []byte
 		for _, digest := range receipt.MissingDocuments {
-			if tried[digest] {
+			if tried[digest] || len(lines)+feedhttp.MaxDocumentSize >= feedhttp.MaxPushSize {
 				continue
 			}
 			tried[digest] = true
-			document, err := l.Document(digest)
-			if errors.Is(err, os.ErrNotExist) {
+			switch document, err := l.Document(digest); {
+			case errors.Is(err, os.ErrNotExist):
 				p.Lost = append(p.Lost, digest)
-				continue
+			case err != nil:
+				return err
+			default:
+				lines = append(append(lines, document...), '\n')
+				p.Documents++
 			}
-			p.Documents++
-			uploads.Go(func() error {
-				if err != nil {
-					return err
-				}
-				return r.patiently(ctx, func() error { return r.Client.PutDocument(ctx, r.URL, document) })
-			})
 		}
-		if err := uploads.Wait(); err != nil || p.Documents == before {
+		if lines == nil {
+			return nil
+		}
+		if err := r.patiently(ctx, func() error { return r.Client.PutDocuments(ctx, r.URL, l.ID(), lines) }); err != nil {
 			return err
 		}
 	}

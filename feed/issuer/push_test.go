@@ -53,8 +53,8 @@ func (a *awkwardRegistry) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			status.EntryHash = a.cursor.At.Hash
 		}
 		feedhttp.WriteJSON(w, must(feed.Marshal(status)))
-	case r.Method == http.MethodPut:
-		a.missing = slices.DeleteFunc(a.missing, func(digest string) bool { return digest == feed.Digest(body) })
+	case strings.HasSuffix(r.URL.Path, "/documents"):
+		a.missing = slices.DeleteFunc(a.missing, func(digest string) bool { return digest == feed.Digest(body[:len(body)-1]) })
 	case len(a.refusals) > 0:
 		feedhttp.WriteError(w, a.refusals[0])
 		a.refusals = a.refusals[1:]

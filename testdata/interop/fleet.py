@@ -95,8 +95,13 @@ def serve(corpus: Path) -> None:
         def log_message(self, format: str, *args: Any) -> None:
             pass
 
-    ThreadingHTTPServer.request_queue_size = 256
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 256
+
+        def handle_error(self, *_: object) -> None:
+            """A registry drops a request for a document that is slow."""
+
+    server = Server(("127.0.0.1", 0), Handler)
     listing = [
         {
             "url": f"http://127.0.0.1:{server.server_port}/{n}/feed",

@@ -29,6 +29,7 @@ type Intake interface {
 	Submit(ctx context.Context, want feedhttp.Subscription, stranger string) (feedID string, err error)
 	Push(ctx context.Context, page io.Reader, stranger string) (feedhttp.Receipt, error)
 	PutDocument(ctx context.Context, digest string, body io.Reader) error
+	PutDocuments(ctx context.Context, name string, lines io.Reader) error
 }
 
 // Controls is how a registry that signs is changed. A mirror has none.

@@ -19,6 +19,10 @@ func (s feedRoutes) mountPush() {
 	s.Handle(web.Route{
 		Pattern: "PUT /v1/documents/{hex}", Access: web.Anyone, Tag: "Push", Summary: "Upload a document that a verified entry names",
 	}, s.putDocument)
+	s.Handle(web.Route{
+		Pattern: "POST /v1/feeds/{name}/documents", Access: web.Anyone, Tag: "Push",
+		Summary: "Upload a feed's missing documents at once, one to a line in RFC 8785 form; answers with the feed's status",
+	}, s.putDocuments)
 }
 
 func (s feedRoutes) push(w http.ResponseWriter, r *http.Request) error {
@@ -40,6 +44,18 @@ func (s feedRoutes) putDocument(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	return answer(w, Done{}, s.PutDocument(r.Context(), digest, body))
+}
+
+func (s feedRoutes) putDocuments(w http.ResponseWriter, r *http.Request) error {
+	body, err := limitedBody(w, r, feedhttp.MaxPushSize)
+	if err == nil {
+		err = s.PutDocuments(r.Context(), r.PathValue("name"), body)
+	}
+	if err != nil {
+		return err
+	}
+	status, err := s.show(r.Context(), &Named{Name: r.PathValue("name")})
+	return answer(w, status, err)
 }
 
 // limitedBody refuses at once a body that declares more than the limit.

@@ -94,3 +94,29 @@ func TestAResetFeedIsAdvancedByItsURLAlone(t *testing.T) {
 	expectCode(t, pushAll(r, f), "pull_only")
 	expectListed(t, r, f.ID(), "c")
 }
+
+func TestDocumentsUploadedTogetherAreOneChange(t *testing.T) {
+	t.Parallel()
+	r, f := nodetest.Start(t), agentWith("uploader", "a", "b", "c")
+	addPushOnly(r, f)
+	receipt, err := r.Push(f.Page(feed.NoSeq, 0))
+	r.Must(err)
+	lines := []byte("\n{\"named\":\"by no entry\"}\r\n")
+	for _, digest := range slices.Repeat(receipt.MissingDocuments, 2) {
+		lines = append(append(lines, f.Document(digest)...), "\r\n"...)
+	}
+	r.Must(feedhttp.Client{}.PutDocuments(t.Context(), r.URL, f.ID(), lines))
+	if entries, _ := r.Log(); len(entries) != 2 || r.Status(f.ID()).MissingDocuments != 0 {
+		t.Errorf("the log has %d entries, and the status is %+v", len(entries), r.Status(f.ID()))
+	}
+}
+
+func TestAReplayDoesNotBringBackARemovedFeed(t *testing.T) {
+	t.Parallel()
+	r, f := nodetest.Start(t, openToLoopback), consenting("removed")
+	r.Must(pushAll(r, f))
+	r.Must(r.Call(http.MethodDelete, "/v1/feeds/"+f.ID(), nil, nil))
+	expectCode(t, pushAll(r, f), "removed")
+	addPushOnly(r, f)
+	r.Must(pushAll(r, f))
+}
