@@ -113,7 +113,7 @@ func (v *View) Fold(n int64) (*capability.State, error) {
 
 // SaveFold stores the fold of a feed's entries.
 func (tx *Tx) SaveFold(n int64, state *capability.State) error {
-	return tx.exec(`INSERT OR REPLACE INTO folds VALUES (?, ?)`, n, asJSON[capability.State]{state})
+	return tx.exec(`INSERT INTO folds VALUES (?, ?) ON CONFLICT DO UPDATE SET state = excluded.state`, n, asJSON[capability.State]{state})
 }
 
 // Skips returns a feed's latest skipped entries, oldest first.

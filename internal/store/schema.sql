@@ -153,8 +153,9 @@ CREATE TABLE runs (
   UNIQUE (feed, last_seq)
 ) STRICT;
 
+-- Rows are in the order of their arrival, which fills pages. That of feeds would split them.
 CREATE TABLE folds (
-  feed  INTEGER PRIMARY KEY,
+  feed  INTEGER NOT NULL UNIQUE,
   state BLOB NOT NULL -- a capability.State, as JSON
 ) STRICT;
 
