@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
@@ -46,9 +47,14 @@ func newRation(spoolDir string) *ration {
 	}
 }
 
-// read passes a whole body, which limits its own size, to use, once there is memory for it.
+var starts = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+// read passes a whole body, which limits its own size, to use, once there is
+// memory for it. The bytes are valid for that call.
 func (r *ration) read(ctx context.Context, body io.Reader, use func([]byte) error) error {
-	var start bytes.Buffer
+	start := starts.Get().(*bytes.Buffer)
+	defer starts.Put(start)
+	start.Reset()
 	if n, err := start.ReadFrom(io.LimitReader(body, smallBody)); err != nil {
 		return err
 	} else if n < smallBody {
@@ -64,7 +70,7 @@ func (r *ration) read(ctx context.Context, body io.Reader, use func([]byte) erro
 	}
 	spool := &spool{file: file, total: &r.spooled}
 	defer func() { r.spooled.Add(-spool.size) }()
-	if _, err := io.Copy(spool, io.MultiReader(&start, body)); err != nil {
+	if _, err := io.Copy(spool, io.MultiReader(start, body)); err != nil {
 		return err
 	}
 	// More bodies at once than keep the cores busy would only make all other work wait its turn behind them.
