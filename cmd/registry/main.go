@@ -52,6 +52,7 @@ var errReported = errors.New("reported")
 func main() { os.Exit(run(os.Args[1:])) }
 
 func run(args []string) int {
+	paceCollector()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal kills
