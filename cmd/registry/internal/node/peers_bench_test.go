@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"verifeed/cmd/registry/internal/nodetest"
 	"verifeed/feed/feedhttp"
@@ -62,6 +63,11 @@ func newGossipPair(t testing.TB, agents int) *gossipPair {
 	}
 	for _, r := range []*nodetest.Registry{p.a, p.b} {
 		r.Must(r.Call(http.MethodPost, "/v1/feeds/batch", batch, nil))
+		// Patience is for each step, not for the whole fleet.
+		for listed := int64(0); listed < int64(agents) && nodetest.Eventually(func() bool { return summaryOf(r).Agents > listed }); {
+			listed = summaryOf(r).Agents
+			time.Sleep(20 * time.Millisecond)
+		}
 		for _, f := range p.feeds {
 			r.AwaitTip(f)
 		}
