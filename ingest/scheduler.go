@@ -87,7 +87,8 @@ func (s *Scheduler) Arrived(ticket uint64) {
 	defer s.mu.Unlock()
 	if t := s.running[ticket]; t != nil && !t.arrived {
 		t.arrived = true
-		if t.lane.arrived++; s.busy[t.lane] {
+		// Until half the slots are free, the next commit is soon enough, and jobs share their messages.
+		if t.lane.arrived++; s.busy[t.lane] && t.lane.running-t.lane.arrived <= s.PerHost/2 {
 			s.rouse()
 		}
 	}
