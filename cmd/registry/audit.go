@@ -43,7 +43,7 @@ func (c *auditCmd) print(r *audit.Report) {
 	printf("%s: %d log entries, %d checkpoints, %d agents, %d records; %d feeds, %d entries, %d documents, %d proofs of forks",
 		verdict, r.LogEntries, r.Checkpoints, r.Agents, r.Records, r.Feeds, r.FeedEntries, r.Documents, r.Evidence)
 	if !r.MarkChecked {
-		notef("The mark was not checked: %s cannot be read. A mirror has none; for a registry, name it with --state-dir.", c.State())
+		notef("The mark was not checked, as is right for a backup or a mirror. For a registry's data directory, name a readable --state-dir.")
 	}
 	if !r.OK {
 		notef("Faults found: %d. Keep this directory, and run `registry recover` with a sound backup.", int64(len(r.Faults))+r.Unlisted)

@@ -113,7 +113,7 @@ type auditor struct {
 func Run(ctx context.Context, o Options) (*Report, error) {
 	a := &auditor{Options: o, ctx: ctx}
 	// The mark is read first, so that a sound database is never behind it.
-	marked := a.readMark()
+	mark := a.readMark()
 	var err error
 	if a.db, err = store.OpenReadOnly(o.Data); err != nil {
 		return nil, err
@@ -126,7 +126,7 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 		a.signer = copying == nil
 		return errors.Join(err, copyErr)
 	})
-	log := newLogAudit(a, marked)
+	log := newLogAudit(a, a.markedHead(mark))
 	var workers errgroup.Group
 	workers.SetLimit(runtime.GOMAXPROCS(0) + 1)
 	start := func(job func()) { workers.Go(func() error { job(); return nil }) }
@@ -146,12 +146,24 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 	return r, ctx.Err()
 }
 
-func (a *auditor) readMark() *feed.Head {
+// readMark returns nil for a backup, which is behind the mark by its nature.
+func (a *auditor) readMark() *statedir.Mark {
+	if data, err := os.Stat(a.Data); err != nil || !data.IsDir() {
+		return nil
+	}
 	if _, err := os.ReadDir(a.State); err != nil {
 		return nil
 	}
+	return statedir.ReadMark(a.State)
+}
+
+// markedHead returns the head that the database must hold. A mirror answers to no mark.
+func (a *auditor) markedHead(mark *statedir.Mark) *feed.Head {
+	if mark == nil || !a.signer {
+		return nil
+	}
 	a.report.MarkChecked = true
-	head, err := statedir.ReadMark(a.State).Head()
+	head, err := mark.Head()
 	if err != nil {
 		a.fault(Mark, "", feed.NoSeq, "%v", err)
 	}
