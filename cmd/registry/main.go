@@ -10,29 +10,30 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/alecthomas/kong"
+	"github.com/willabides/kongplete"
 )
 
 // commands is the command line. Each command is a struct with a Run method, in
 // a file of its own; Run may ask for a context.Context, which ends on a signal.
 type commands struct {
-	Serve     serveCmd     `cmd:"" help:"Run a registry."`
-	Worker    workerCmd    `cmd:"" help:"Fetch and verify feeds for a registry, over NATS."`
-	Mirror    mirrorCmd    `cmd:"" help:"Run a verifying read replica of a registry."`
-	Demo      demoCmd      `cmd:"" help:"Run a throwaway registry with live sample agents, two of which misbehave."`
-	Status    statusCmd    `cmd:"" help:"Show a registry's head, counts and backlog."`
-	Feeds     feedsCmd     `cmd:"" help:"Manage a registry's subscriptions."`
-	Agents    agentsCmd    `cmd:"" help:"Read a registry's directory."`
-	Webhooks  webhooksCmd  `cmd:"" help:"Have a registry POST its log to URLs."`
-	Peers     peersCmd     `cmd:"" help:"Exchange heads with other registries, and witness their logs."`
-	RotateKey rotateKeyCmd `cmd:"" help:"Continue a registry's log under a new key."`
-	Backup    backupCmd    `cmd:"" help:"Copy a registry's database, while it runs or not."`
-	Recover   recoverCmd   `cmd:"" help:"Rebuild a stopped registry from a backup and copies of its log."`
-	Audit     auditCmd     `cmd:"" help:"Verify everything in a data directory, and fold it again."`
-	Agent     agentCmd     `cmd:"" help:"Keep and publish an agent's own feed."`
-	Follow    followCmd    `cmd:"" help:"Verify a feed and print its entries as JSON Lines."`
-	Verify    verifyCmd    `cmd:"" help:"Check a page, entry, head, cosignature, fork evidence or saved entries."`
-	Version   versionCmd   `cmd:"" help:"Print the version."`
+	Serve      serveCmd      `cmd:"" help:"Run a registry."`
+	Worker     workerCmd     `cmd:"" help:"Fetch and verify feeds for a registry, over NATS."`
+	Mirror     mirrorCmd     `cmd:"" help:"Run a verifying read replica of a registry."`
+	Demo       demoCmd       `cmd:"" help:"Run a throwaway registry with live sample agents, two of which misbehave."`
+	Status     statusCmd     `cmd:"" help:"Show a registry's head, counts and backlog."`
+	Feeds      feedsCmd      `cmd:"" help:"Manage a registry's subscriptions."`
+	Agents     agentsCmd     `cmd:"" help:"Read a registry's directory."`
+	Webhooks   webhooksCmd   `cmd:"" help:"Have a registry POST its log to URLs."`
+	Peers      peersCmd      `cmd:"" help:"Exchange heads with other registries, and witness their logs."`
+	RotateKey  rotateKeyCmd  `cmd:"" help:"Continue a registry's log under a new key."`
+	Backup     backupCmd     `cmd:"" help:"Copy a registry's database, while it runs or not."`
+	Recover    recoverCmd    `cmd:"" help:"Rebuild a stopped registry from a backup and copies of its log."`
+	Audit      auditCmd      `cmd:"" help:"Verify everything in a data directory, and fold it again."`
+	Agent      agentCmd      `cmd:"" help:"Keep and publish an agent's own feed."`
+	Follow     followCmd     `cmd:"" help:"Verify a feed and print its entries as JSON Lines."`
+	Verify     verifyCmd     `cmd:"" help:"Check a page, entry, head, cosignature, fork evidence or saved entries."`
+	Completion completionCmd `cmd:"" help:"Print the line that makes a shell complete these commands."`
+	Version    versionCmd    `cmd:"" help:"Print the version."`
 }
 
 // Exit statuses.
@@ -56,16 +57,9 @@ func run(args []string) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal kills
-	if len(args) == 0 {
-		args = []string{"--help"}
-	}
-	command, err := kong.Must(new(commands),
-		kong.Name("registry"),
-		kong.Description("An agent registry that nobody has to trust. Every flag is also REGISTRY_<FLAG>."),
-		kong.DefaultEnvars("REGISTRY"),
-		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
-		kong.BindTo(ctx, (*context.Context)(nil)),
-	).Parse(args)
+	parser := newParser(ctx)
+	kongplete.Complete(parser)
+	command, err := parser.Parse(spellOut(parser, args))
 	if err != nil {
 		err = usageError{err}
 	} else {

@@ -13,8 +13,8 @@ type recoverCmd struct {
 	Backup string   `placeholder:"FILE" type:"existingfile" help:"The backup to start from (default: the database in --data, if there is one)."`
 	From   []string `placeholder:"URL|FILE" sep:"none" help:"A copy of the log, for the entries after the backup: a mirror's or a peer's feed URL, or saved output of follow. Repeatable."`
 	ID     string   `placeholder:"DID" help:"The log's DID, if neither a database nor the state directory is left to give it."`
-	NewKey bool     `env:"-" help:"If the log cannot safely be continued, start it again from seq 0 under a new key. Every follower must then be given the new DID."`
-	Relist bool     `env:"-" help:"With --new-key, list agents as they were last seen, before their feeds confirm it. This can undo withdrawals."`
+	NewKey bool     `help:"If the log cannot safely be continued, start it again from seq 0 under a new key. Every follower must then be given the new DID."`
+	Relist bool     `help:"With --new-key, list agents as they were last seen, before their feeds confirm it. This can undo withdrawals."`
 	jsonFlag
 }
 
