@@ -94,12 +94,12 @@ func (b *bench) workers() {
 	rate := func(workers int) (agents float64) {
 		b.onCluster(func(s *site) {
 			for range workers {
-				s.addWorker("16")
+				s.addWorker("32")
 			}
 			agents = float64(len(p.agents)) / s.signer.take(p).Seconds()
 			s.signer.checkDirectory(p)
 		})
-		b.figures.add(fmt.Sprintf("%d of 16 slots, feeds that answer after 50 ms", workers), agents, "agents/s")
+		b.figures.add(fmt.Sprintf("%d of 32 slots, feeds that answer after 50 ms", workers), agents, "agents/s")
 		return agents
 	}
 	for range b.Runs {

@@ -15,6 +15,9 @@ import (
 	"verifeed/internal/egress"
 )
 
+// fewestSlots keeps over half of them in use, since room for a whole message is held free.
+const fewestSlots = 2 * bus.MinSlots
+
 // Scale is how a registry shares its ingest with other machines.
 type Scale struct {
 	bus.Cluster
@@ -23,8 +26,8 @@ type Scale struct {
 }
 
 func (s Scale) check() error {
-	if s.Slots < bus.MinSlots && (s.Slots != 0 || s.URL == "") {
-		return fmt.Errorf("--slots must be %d at least, or 0 with --nats", bus.MinSlots)
+	if s.Slots < fewestSlots && (s.Slots != 0 || s.URL == "") {
+		return fmt.Errorf("--slots must be %d at least, or 0 with --nats", fewestSlots)
 	}
 	if s.Replicas < 0 || s.Replicas > 5 || s.Replicas > 0 && s.URL == "" {
 		return errors.New("--nats-replicas must be from 1 to 5, and needs --nats")
@@ -84,8 +87,8 @@ func (c *WorkerConfig) Check() error {
 	if c.URL == "" {
 		return errors.New("--nats must name the NATS servers that `registry serve --nats` uses")
 	}
-	if c.Slots < bus.MinSlots || c.FetchTimeout < time.Millisecond {
-		return fmt.Errorf("--slots must be %d at least, and --fetch-timeout 1ms", bus.MinSlots)
+	if c.Slots < fewestSlots || c.FetchTimeout < time.Millisecond {
+		return fmt.Errorf("--slots must be %d at least, and --fetch-timeout 1ms", fewestSlots)
 	}
 	return c.Cluster.Check()
 }
