@@ -112,7 +112,9 @@ func (b *bench) large() {
 		b.figures.add("disk", r.diskUsed()/1000/float64(len(p.agents)), "KB an agent")
 		start := time.Now()
 		b.figures.add("start-up, until ready", millis(b.start(r)), "ms")
-		waitUntil("a search is answered", func() bool { return r.Call(context.Background(), http.MethodGet, r.url+"/v1/agents?q=warm", nil, nil) == nil })
+		waitUntil("a search is answered", func() bool {
+			return r.Call(context.Background(), http.MethodGet, r.url+"/v1/agents?q=warm", nil, nil) == nil
+		})
 		b.figures.add("start-up, until the first search is answered", millis(time.Since(start)), "ms")
 
 		text := newProse(rand.New(rand.NewPCG(1, 2)))

@@ -22,6 +22,7 @@ type peersAddCmd struct {
 	URL   string `arg:"" help:"The other registry, such as https://registry.example."`
 	ID    string `placeholder:"DID" help:"Its log's DID. Without it, the one at the URL is taken."`
 	Adopt bool   `help:"Also subscribe to its agents, verifying each feed first-hand."`
+	Share bool   `help:"Let anyone read our copy of its log, and name us its witness, although its URL is private."`
 	statusFlags
 }
 
@@ -29,7 +30,7 @@ func (c *peersAddCmd) Run(ctx context.Context) error {
 	if err := checkDID("--id", c.ID); err != nil {
 		return err
 	}
-	_, err := c.printPeer(ctx, "/v1/peers", feedhttp.PeerRequest{URL: c.URL, FeedID: c.ID, Adopt: c.Adopt})
+	_, err := c.printPeer(ctx, "/v1/peers", feedhttp.PeerRequest{URL: c.URL, FeedID: c.ID, Adopt: c.Adopt, Share: c.Share})
 	return err
 }
 
@@ -47,6 +48,7 @@ func (c *statusFlags) printPeer(ctx context.Context, path string, body any) (fee
 		{"state", p.State},
 		{"seq", seqText(p.Seq)},
 		{"adopt", fmt.Sprint(p.Adopt)},
+		{"share", fmt.Sprint(p.Share)},
 		{"gossiped", ago(p.GossipedAt)},
 		{"pending", fmt.Sprint(p.Pending)},
 	}

@@ -127,6 +127,7 @@ type PeerRequest struct {
 	URL    string `json:"url" doc:"The other registry's base URL"`
 	FeedID string `json:"feed_id,omitempty" required:"false" doc:"Its log's DID. Without it, the one at the URL is taken"`
 	Adopt  bool   `json:"adopt,omitempty" required:"false" doc:"Subscribe to its agents"`
+	Share  bool   `json:"share,omitempty" required:"false" doc:"Let anyone read our copy of its log, and name us its witness, although its URL is private"`
 }
 
 // A Peer is how another registry stands with this one. It is for the operator alone.
@@ -134,6 +135,7 @@ type Peer struct {
 	FeedID     string     `json:"feed_id" doc:"The DID that signs its log now"`
 	URL        string     `json:"url"`
 	Adopt      bool       `json:"adopt"`
+	Share      bool       `json:"share" doc:"Anyone may read our copy of its log"`
 	State      string     `json:"state" enum:"new,following,failing,forked"`
 	Seq        *int64     `json:"seq" doc:"The last entry of its log that has been verified"`
 	GossipedAt *time.Time `json:"gossiped_at" doc:"When heads were last exchanged"`

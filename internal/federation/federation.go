@@ -106,6 +106,8 @@ func (g *Federation) Add(ctx context.Context, want feedhttp.PeerRequest) (peer f
 	if g.Publisher.Signed(want.FeedID) {
 		return peer, feedhttp.NewProblem(http.StatusConflict, "own_feed", "That is this registry's own log; name another registry.")
 	}
+	// A log at a public URL is anyone's to read already.
+	want.Share = want.Share || !egress.Secluded(ctx, want.URL)
 	g.changing.Lock()
 	defer g.changing.Unlock()
 	var n int64
@@ -116,7 +118,7 @@ func (g *Federation) Add(ctx context.Context, want feedhttp.PeerRequest) (peer f
 	case key != nil:
 		n = key.Peer
 		g.disconnect(n)
-		err = g.commit(func(tx *store.Tx) error { return tx.ConfigurePeer(n, want.URL, want.Adopt) })
+		err = g.commit(func(tx *store.Tx) error { return tx.ConfigurePeer(n, want) })
 		g.connect(n)
 	default:
 		if err = g.commit(func(tx *store.Tx) (err error) { n, err = addPeer(tx, want); return err }); err == nil {
@@ -137,7 +139,7 @@ func addPeer(tx *store.Tx, want feedhttp.PeerRequest) (int64, error) {
 	if len(peers) >= MaxPeers {
 		return 0, feedhttp.NewProblem(http.StatusConflict, "too_many_peers", "A registry has at most %d peers; remove one first.", MaxPeers)
 	}
-	return tx.AddPeer(want.FeedID, want.URL, want.Adopt)
+	return tx.AddPeer(want)
 }
 
 var errIdentified = errors.New("a page has verified")
@@ -205,6 +207,20 @@ func (g *Federation) List(ctx context.Context) (all []feedhttp.Peer, _ error) {
 	return all, err
 }
 
+// CheckShared refuses a name that is the log of a peer whose entries strangers may not see.
+func (g *Federation) CheckShared(ctx context.Context, name string) error {
+	return g.Log.View(ctx, func(v *store.View) error {
+		key, err := v.PeerKey(store.FullName(name))
+		if key == nil || err != nil {
+			return err
+		}
+		if p, err := v.Peer(key.Peer); err != nil || p.Share {
+			return err
+		}
+		return feedhttp.NewProblem(http.StatusForbidden, "not_shared", "That log is a private peer's. The operator can show it with `registry peers add --share`.")
+	})
+}
+
 // Page returns a page of our copy of a peer's log.
 func (g *Federation) Page(ctx context.Context, name string, since int64, limit int) (feedhttp.Served, error) {
 	return withPeer(ctx, g, name, func(v *store.View, p *store.Peer) (feedhttp.Served, error) { return v.PeerPage(p, since, limit) })
@@ -229,7 +245,7 @@ func withPeer[T any](ctx context.Context, g *Federation, name string, read func(
 }
 
 func (g *Federation) status(v *store.View, p *store.Peer) (peer feedhttp.Peer, err error) {
-	peer = feedhttp.Peer{FeedID: p.Place.FeedID, URL: p.URL, Adopt: p.Adopt, State: store.New, Order: p.N}
+	peer = feedhttp.Peer{FeedID: p.Place.FeedID, URL: p.URL, Adopt: p.Adopt, Share: p.Share, State: store.New, Order: p.N}
 	if seq := p.Place.At.Since(); seq != feed.NoSeq {
 		peer.Seq = &seq
 	}

@@ -13,13 +13,14 @@ type Peer struct {
 	N     int64  // the row, never reused
 	URL   string // the operator's, so it may be private, or hold a secret
 	Adopt bool
+	Share bool           // anyone may read our copy of its log
 	Place feedhttp.Place // in its log
 	Heard int64          // how far we have read its news
 	Told  int64          // how far we have sent it ours
 }
 
 func (p *Peer) columns() []any {
-	return []any{&p.N, &p.URL, &p.Adopt, asJSON[feedhttp.Place]{&p.Place}, &p.Heard, &p.Told}
+	return []any{&p.N, &p.URL, &p.Adopt, &p.Share, asJSON[feedhttp.Place]{&p.Place}, &p.Heard, &p.Told}
 }
 
 // Peers returns the peers, in the order in which they were added.
@@ -33,19 +34,21 @@ func (v *View) Peer(n int64) (*Peer, error) {
 }
 
 // AddPeer stores a peer of whose log nothing has been read, and returns its N.
-func (tx *Tx) AddPeer(feedID, url string, adopt bool) (int64, error) {
-	n, err := tx.insert(`INSERT INTO peers VALUES (NULL, ?, ?, ?, 0, 0)`, url, adopt, asJSON[feedhttp.Place]{new(feedhttp.Start(feedID))})
+func (tx *Tx) AddPeer(want feedhttp.PeerRequest) (int64, error) {
+	n, err := tx.insert(`INSERT INTO peers VALUES (NULL, ?, ?, ?, ?, 0, 0)`,
+		want.URL, want.Adopt, want.Share, asJSON[feedhttp.Place]{new(feedhttp.Start(want.FeedID))})
 	if err != nil {
 		return 0, err
 	}
-	return n, tx.exec(`INSERT INTO peer_keys VALUES (?, ?, NULL)`, feedID, n)
+	return n, tx.exec(`INSERT INTO peer_keys VALUES (?, ?, NULL)`, want.FeedID, n)
 }
 
 // ConfigurePeer changes a peer's settings. Its news is then read again from the start.
-func (tx *Tx) ConfigurePeer(n int64, url string, adopt bool) error {
-	return tx.execEach(args{n, url, adopt},
-		`UPDATE peers SET (url, adopt, heard) = (?2, ?3, 0) WHERE n = ?1`,
-		`DELETE FROM errands WHERE peer = ?1 AND adopts AND NOT ?3`)
+func (tx *Tx) ConfigurePeer(n int64, want feedhttp.PeerRequest) error {
+	if err := tx.exec(`UPDATE peers SET (url, adopt, share, heard) = (?, ?, ?, 0) WHERE n = ?`, want.URL, want.Adopt, want.Share, n); err != nil {
+		return err
+	}
+	return tx.exec(`DELETE FROM errands WHERE peer = ? AND adopts AND NOT ?`, n, want.Adopt)
 }
 
 // SetGossip notes how far news has been exchanged with a peer.

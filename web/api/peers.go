@@ -24,6 +24,7 @@ type Peers interface {
 	List(ctx context.Context) ([]feedhttp.Peer, error)
 	Sync(ctx context.Context, name string) (feedhttp.Peer, error)
 	Remove(ctx context.Context, name string) error
+	CheckShared(ctx context.Context, name string) error
 	Page(ctx context.Context, name string, since int64, limit int) (feedhttp.Served, error)
 	Attest(ctx context.Context, name string, seq int64) (feedhttp.Attestation, error)
 	Answer(ctx context.Context, message *feedhttp.Gossip, pay func(items int) error) (*feedhttp.Gossip, error)
@@ -59,11 +60,11 @@ func MountPeers(site *web.Site, metrics prometheus.Registerer, peers Peers) {
 		func(ctx context.Context, in *peerName) (Done, error) { return Done{}, s.Remove(ctx, in.DID) })
 	log := route("GET /v1/peers/{did}/feed", web.Public, "A page of our copy of a peer's log")
 	log.Query = web.PageQuery
-	site.Handle(log, s.page)
+	site.Handle(log, s.ifShared(s.page))
 	// It only reads, but each answer costs a signature.
 	heads := route("GET /v1/heads/{did}", web.Anyone, "The latest head verified of an agent's feed, a peer's log or our own, with our cosignature")
 	heads.Query = map[string]string{"seq": "Vouch for this earlier entry instead, and show it"}
-	site.Handle(heads, s.head)
+	site.Handle(heads, s.ifShared(s.head))
 	site.Handle(route("POST /v1/gossip", web.Anyone, "Compare {heads, evidence} with ours, and with {cursor} hear of the feeds that have changed"), s.gossip)
 	metrics.MustRegister(peerCollector{peers})
 }
@@ -95,6 +96,18 @@ func (s peerRoutes) list(ctx context.Context, q *Paging) (page List[feedhttp.Pee
 	all = slices.DeleteFunc(all, func(p feedhttp.Peer) bool { return p.Order <= after })
 	page.Items, page.Next = cut(all, q.Limit, func(p *feedhttp.Peer) int64 { return p.Order })
 	return page, errors.Join(badCursor, err)
+}
+
+// ifShared keeps strangers from a route that can show a private peer's entries.
+func (s peerRoutes) ifShared(handle func(http.ResponseWriter, *http.Request) error) func(http.ResponseWriter, *http.Request) error {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		if !web.CallerOf(r.Context()).Operator {
+			if err := s.CheckShared(r.Context(), r.PathValue("did")); err != nil {
+				return err
+			}
+		}
+		return handle(w, r)
+	}
 }
 
 func (s peerRoutes) page(w http.ResponseWriter, r *http.Request) error {

@@ -34,7 +34,9 @@ func quickRounds(r *nodetest.Registry) { r.Config.GossipInterval = 30 * time.Mil
 
 func logID(r *nodetest.Registry) string { return r.Site.Log.Key().FeedID }
 
+// addPeer shares the peer, whose URL is on loopback, as one at a public URL would be.
 func addPeer(r *nodetest.Registry, want feedhttp.PeerRequest) (peer feedhttp.Peer) {
+	want.Share = true
 	r.Must(r.Call(http.MethodPost, "/v1/peers", want, &peer))
 	return peer
 }
@@ -286,6 +288,18 @@ func TestGossipPastItsLimitsIsRefused(t *testing.T) {
 		_, err = feedhttp.Client{}.Attestation(t.Context(), r.URL, logID(r), feed.NoSeq)
 	}
 	expectCode(t, err, "rate_limited")
+}
+
+func TestAPrivatePeersLogIsTheOperatorsAlone(t *testing.T) {
+	t.Parallel()
+	a, b := nodetest.Start(t, quickRounds), nodetest.Start(t)
+	listAgent(b, "internal")
+	a.Must(a.Call(http.MethodPost, "/v1/peers", feedhttp.PeerRequest{URL: b.URL}, nil))
+	awaitPeer(t, a, peerAt(b.Site.Log.Seq()))
+	for _, path := range []string{"/v1/peers/" + logID(b) + "/feed", "/v1/heads/" + feed.ShortName(logID(b)) + "?seq=0"} {
+		expectCode(t, feedhttp.Client{}.Call(t.Context(), http.MethodGet, a.URL+path, nil, nil), "not_shared")
+		a.Must(a.Call(http.MethodGet, path, nil, nil))
+	}
 }
 
 func TestAPeersLogIsVerifiedAcrossRotationsUntilItForks(t *testing.T) {
