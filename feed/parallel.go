@@ -26,6 +26,9 @@ func inChunks(n int, f func(from, to int) error) error {
 			if errs[c] = f(c*chunk, min(n, (c+1)*chunk)); errs[c] != nil {
 				failed.Store(true)
 			}
+			if len(errs) > 1 {
+				runtime.Gosched() // short work, such as a push, need not wait out a time slice at each step
+			}
 		}
 	}
 	var helpers sync.WaitGroup
