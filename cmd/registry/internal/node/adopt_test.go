@@ -109,8 +109,8 @@ func TestAnAgentThatWasRemovedOrBlockedIsNotAdoptedAgain(t *testing.T) {
 	if peer := peerWith(a, b, true)(); peer.State != store.Following || peer.Pending != 0 {
 		t.Errorf("the peer is %+v, with the problem %+v", peer, peer.Problem)
 	}
-	_ = expectGone(t, a, removed.ID(), registry.Unsubscribed)
-	_ = expectGone(t, a, blocked.ID(), registry.Blocked)
+	expectGone(t, a, removed.ID(), registry.Unsubscribed)
+	expectGone(t, a, blocked.ID(), registry.Blocked)
 	if _, problem := a.Record(barred.ID()); problem == nil {
 		t.Error("an agent that was blocked beforehand is listed")
 	}
@@ -130,7 +130,7 @@ func TestAnAdoptedAgentKeepsItsSettingsAcrossARotation(t *testing.T) {
 	b.Must(pushAll(b, old))
 	b.Must(pushAll(b, next))
 	round()
-	_ = expectGone(t, a, old.ID(), registry.KeyRotation)
+	expectGone(t, a, old.ID(), registry.KeyRotation)
 	if record := expectListed(t, a, "steady", "a"); record.ID != next.ID() {
 		t.Errorf("the alias names %s", record.ID)
 	}

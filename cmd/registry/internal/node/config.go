@@ -83,10 +83,10 @@ func (c *Config) Check() error {
 	if state, _ := filepath.Abs(c.State()); strings.HasPrefix(state+string(filepath.Separator), data+string(filepath.Separator)) {
 		return errors.New("--state-dir must be outside --data, or restoring the data would roll the mark back too")
 	}
-	return cmp.Or(c.HTTP.check(), c.NATS.check())
+	return cmp.Or(c.checkHTTP(), c.NATS.check())
 }
 
-func (c HTTP) check() error {
+func (c HTTP) checkHTTP() error {
 	if c.RateLimit < 1 {
 		return errors.New("--rate-limit must be 1 at least")
 	}

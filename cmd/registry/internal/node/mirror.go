@@ -31,7 +31,7 @@ func (c *MirrorConfig) Check() error {
 	if c.Interval < time.Millisecond || c.MaxLag != 0 && c.MaxLag < 2*c.Interval {
 		return errors.New("--interval must be 1ms at least, and --max-lag twice --interval at least")
 	}
-	return c.HTTP.check()
+	return c.checkHTTP()
 }
 
 // OpenMirror opens a mirror's data directory, and listens. [Node.Run] then runs it.

@@ -144,7 +144,7 @@ func TestOneRoundOfGossipGivesBothRegistriesAProof(t *testing.T) {
 	var requests bytes.Buffer
 	for i, c := range cases {
 		for _, r := range []*nodetest.Registry{a, b} {
-			_ = expectGone(t, r, ids[i], registry.Equivocation)
+			expectGone(t, r, ids[i], registry.Equivocation)
 			proof := expectProof(t, r, ids[i])
 			if ofHeads := feed.VersionOf(proof) == feed.EquivocationVersion; ofHeads != c.sawFork {
 				t.Errorf("%s: the proof is %s", c.name, proof)
@@ -260,7 +260,7 @@ func TestGossipCountsOnlyForItsSignatures(t *testing.T) {
 	expectCode(t, err, "unknown_feed")
 
 	tell(r, feedhttp.Gossip{Evidence: []feed.Fork{equivocation(forged, rival), equivocation(rival, forged)}})
-	_ = expectGone(t, r, forged.ID(), registry.Equivocation)
+	expectGone(t, r, forged.ID(), registry.Equivocation)
 	expectProof(t, r, forged.ID())
 	if a, err := (feedhttp.Client{}).Attestation(t.Context(), r.URL, forged.ID(), feed.NoSeq); err != nil || a.Cosignature != nil || a.Evidence == nil {
 		t.Errorf("a forked feed is attested as %+v, %v", a, err)

@@ -30,13 +30,13 @@ func expectListed(t *testing.T, r *nodetest.Registry, name string, capabilities 
 	return record
 }
 
-func expectGone(t *testing.T, r *nodetest.Registry, name, reason string) *feedhttp.Problem {
+func expectGone(t *testing.T, r *nodetest.Registry, name, reason string) (successor string) {
 	t.Helper()
 	_, problem := r.Record(name)
 	if problem == nil || problem.Status != http.StatusGone || problem.Reason != reason {
 		t.Fatalf("%s answers %+v, want a 410 for %s", name, problem, reason)
 	}
-	return problem
+	return problem.Successor
 }
 
 func expectCode(t *testing.T, err error, code string) {
@@ -184,8 +184,8 @@ func TestASuccessorInheritsOnlyIfItContinuesTheChain(t *testing.T) {
 		r.Must(r.Call(http.MethodPut, "/v1/feeds/"+old.ID()+"/alias", map[string]string{"alias": alias}, nil))
 		old.Append(feed.NewRotation(old.Tip(), next.ID()))
 		r.Await(old.ID(), func(s feedhttp.Status) bool { return s.Problem != nil && s.Problem.Code == "successor_not_found" })
-		if gone := expectGone(t, r, old.ID(), registry.KeyRotation); gone.Successor != next.ID() {
-			t.Errorf("the old key answers %+v", gone)
+		if successor := expectGone(t, r, old.ID(), registry.KeyRotation); successor != next.ID() {
+			t.Errorf("the old key names the successor %q", successor)
 		}
 
 		want := []string{"b"}
