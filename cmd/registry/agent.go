@@ -93,7 +93,7 @@ func agentClient(token string) feedhttp.Client {
 }
 
 type agentInitCmd struct {
-	URL string `help:"Where the feed will be served, such as https://example.com/agent/feed. Leave it out if the agent only pushes."`
+	URL string `placeholder:"URL" help:"Where the feed will be served, such as https://example.com/agent/feed. Leave it out if the agent only pushes."`
 }
 
 func (c *agentInitCmd) Run(parent *agentCmd) error {
@@ -152,7 +152,7 @@ func (*agentRotateCmd) Run(parent *agentCmd) error {
 }
 
 type agentRestoreCmd struct {
-	URL   string   `help:"The feed's own URL. Leave it out only if the agent only pushes."`
+	URL   string   `placeholder:"URL" help:"The feed's own URL. Leave it out only if the agent only pushes."`
 	Relay []string `placeholder:"URL" help:"A registry that follows the feed. Name every one that it is pushed to."`
 }
 

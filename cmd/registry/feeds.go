@@ -98,7 +98,7 @@ func (c *feedsAddCmd) Run(ctx context.Context) error {
 }
 
 type feedsListCmd struct {
-	State string `enum:",new,following,failing,forked,paused,blocked,rotated" default:"" help:"Only feeds in this state: new, following, failing, forked, paused, blocked or rotated."`
+	State string `enum:",new,following,failing,forked,paused,blocked,rotated" default:"" placeholder:"STATE" help:"Only feeds in this state: new, following, failing, forked, paused, blocked or rotated."`
 	listFlags
 }
 

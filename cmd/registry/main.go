@@ -33,7 +33,7 @@ type commands struct {
 	Follow     followCmd     `cmd:"" help:"Verify a feed and print its entries as JSON Lines."`
 	Verify     verifyCmd     `cmd:"" help:"Check a page, entry, head, cosignature, fork evidence or saved entries."`
 	Completion completionCmd `cmd:"" help:"Print the line that makes a shell complete these commands."`
-	Version    versionCmd    `cmd:"" help:"Print the version."`
+	Version    versionCmd    `cmd:"" help:"Print the version, which Go takes from the tag or commit that was built."`
 }
 
 // Exit statuses.
