@@ -2,11 +2,14 @@
 package mcp
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"net/http"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"verifeed/feed"
@@ -41,14 +44,26 @@ func Mount(site *web.Site) {
 	t := tools{site}
 	add(t, server, "search_agents", "Find agents that can do something, the best first."+caution, t.search)
 	add(t, server, "get_agent", "Get one agent with all its capabilities."+caution, t.get)
-	add(t, server, "read_changes", "Read which agents were registered, updated or deregistered after a seq of the registry's log.", t.changes)
+	add(t, server, "read_changes", "Read which agents were registered, updated or deregistered after a seq of the registry's log."+caution, t.changes)
 	handler := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{
-		Stateless: true, JSONResponse: true, MaxRequestBodyBytes: maxBodyBytes, PropagateRequestCancellation: true,
+		Stateless: true, JSONResponse: true, PropagateRequestCancellation: true,
 		// The tools show only what any page may read, and a proxy on this machine sends the public Host.
 		DisableLocalhostProtection: true,
 	})
 	site.Handle(web.Route{Pattern: "POST /mcp", Tag: "MCP", Summary: "The tools search_agents, get_agent and read_changes, over streamable HTTP"},
-		func(w http.ResponseWriter, r *http.Request) error { handler.ServeHTTP(w, r); return nil })
+		func(w http.ResponseWriter, r *http.Request) error {
+			body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
+			if err != nil {
+				return err
+			}
+			// The SDK would run a batch's hundreds of calls at once, and hold all their answers.
+			if jsontext.Value(body).Kind() == '[' {
+				return feedhttp.NewProblem(http.StatusBadRequest, "bad_request", "A JSON-RPC batch is not taken; send each call in a request of its own.")
+			}
+			r.Body = io.NopCloser(bytes.NewReader(body))
+			handler.ServeHTTP(w, r)
+			return nil
+		})
 	// Clients try these, and take only a 405 to mean that there is no stream or session.
 	site.Mux.Handle("GET /mcp", handler)
 	site.Mux.Handle("DELETE /mcp", handler)

@@ -79,3 +79,17 @@ func TestTools(t *testing.T) {
 		}
 	}
 }
+
+func TestABatchIsRefused(t *testing.T) {
+	s := webtest.Start(t, Mount)
+	request, _ := http.NewRequest(http.MethodPost, s.URL+"/mcp", strings.NewReader(` [{"jsonrpc": "2.0", "id": 1, "method": "tools/list"}]`))
+	request.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusBadRequest {
+		t.Errorf("a batch gets %s", response.Status)
+	}
+}
