@@ -94,7 +94,8 @@ func printList[T any](ctx context.Context, f *listFlags, path string, query url.
 		for _, item := range page.Items {
 			rows = append(rows, row(item))
 		}
-		if count += len(page.Items); page.Next == "" || len(page.Items) == 0 || f.Limit > 0 && count >= f.Limit {
+		// A search's page may be empty, and not the last.
+		if count += len(page.Items); page.Next == "" || page.Next == query.Get("cursor") || f.Limit > 0 && count >= f.Limit {
 			break
 		}
 		query.Set("cursor", page.Next)

@@ -72,7 +72,7 @@ func (p *Page) add(item Item) bool {
 // text, and otherwise in the order in which they first registered. The cursor
 // is "" or an earlier page's Next. A bad query is a 400 [*feedhttp.Problem].
 func (d *Directory) Search(ctx context.Context, q Query, cursor string, limit int) (page Page, err error) {
-	from, err := strconv.ParseInt("0"+cursor, 10, 32)
+	from, err := strconv.ParseInt("0"+cursor, 10, 64)
 	if err != nil {
 		return page, feedhttp.NewProblem(http.StatusBadRequest, "bad_parameter", "The cursor must be one that an earlier page gave.")
 	}

@@ -25,23 +25,29 @@ type Hit struct {
 	Matched   []string // capabilities, best first; none if only the agent's own name or text matched
 }
 
+// drift is how many places an agent may move between two pages of a search, and still mark where the first ended.
+const drift = 200
+
 // Search calls next with up to limit agents from a cursor on, until it returns
 // false. It passes over any that no longer match. It returns how many there are
 // in all, and the cursor to go on from, or 0. Call [Index.Await] first.
 //
-// A cursor is a rank, or with no text a row, so that paging through a list
-// misses no agent when an earlier one leaves.
+// A cursor is the row of the page's last agent, so that paging neither skips
+// nor repeats when others come and go. With text, it has the next rank below that.
 func (x *Index) Search(v *store.View, q Query, cursor int64, limit int, next func(Hit) bool) (total int, rest int64, err error) {
 	var (
 		best        []ranked
-		rank, after = int(cursor), int64(0)
+		rank, after = int(uint32(cursor)), int64(0)
 	)
 	if q.Text == "" {
 		rank, after = 0, cursor
 	}
-	pl, err := x.ask(v, q, func(p *postings, pl *plan) { best, total = p.top(pl, after, rank+limit+1) })
+	pl, err := x.ask(v, q, func(p *postings, pl *plan) { best, total = p.top(pl, after, rank+min(rank, 1)*drift+limit+1) })
 	if err != nil {
 		return 0, 0, err
+	}
+	if rank > 0 {
+		rank = resume(best, rank, cursor>>32)
 	}
 	for end, more := min(rank+limit, len(best)), true; more && rank < end; rank++ {
 		hit, err := current(v, best[rank].row)
@@ -63,7 +69,17 @@ func (x *Index) Search(v *store.View, q Query, cursor int64, limit int, next fun
 	case q.Text == "":
 		return total, best[rank-1].row, nil
 	}
-	return total, int64(rank), nil
+	return total, best[rank-1].row<<32 | int64(rank), nil
+}
+
+// resume returns the rank after that of a row, which was just before this one. If it has gone, another has its place.
+func resume(best []ranked, rank int, row int64) int {
+	for i := max(0, rank-drift); i < min(rank+drift, len(best)); i++ {
+		if best[i].row == row {
+			return i + 1
+		}
+	}
+	return rank - 1
 }
 
 // ask plans a query, and calls answer while the index stands still.

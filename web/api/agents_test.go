@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-json-experiment/json"
+
 	"verifeed/internal/changelog/logtest"
 	"verifeed/profiles/capability"
 	"verifeed/web/api"
@@ -24,8 +26,8 @@ func TestAgentsAreSearchedAndFiltered(t *testing.T) {
 	s.Expect("/v1/agents?q=pdf", "", 200, `{"items": [], "total": 0}`)
 	s.Put(tagged("One", "Prints a PDF"), tagged("Two", "Converts a PDF to Markdown"), tagged("Three", "Makes tea"))
 	s.Expect("/v1/agents?limit=1&q=turn+a+pdf+into+markdown", "", 200,
-		`{"items": [{"record": {"label": "Two"}, "match": {"capabilities": ["act"]}}], "total": 2, "next": "1", "as_of": {"seq": 2}}`)
-	s.Expect("/v1/agents?cursor=1&q=turn+a+pdf+into+markdown", "", 200, `{"items": [{"record": {"label": "One"}}], "next": ""}`)
+		`{"items": [{"record": {"label": "Two"}, "match": {"capabilities": ["act"]}}], "total": 2, "next": "8589934593", "as_of": {"seq": 2}}`)
+	s.Expect("/v1/agents?cursor=8589934593&q=turn+a+pdf+into+markdown", "", 200, `{"items": [{"record": {"label": "One"}}], "next": ""}`)
 	s.Expect("/v1/agents?q=pdf&cursor=2147483647", "", 200, `{"items": [], "next": ""}`)
 	s.Expect("/v1/agents?q=tea&capability=act&interface=mcp&tag=office", "", 200, `{"total": 1}`)
 	s.Expect("/v1/agents?q=tea&capability=rest", "", 200, `{"total": 0}`)
@@ -44,6 +46,23 @@ func TestPagingByTagMissesNobodyWhenAnAgentLeaves(t *testing.T) {
 	s.Expect("/v1/agents?tag=office&limit=1", "", 200, `{"items": [{"record": {"label": "One"}}], "next": "1"}`)
 	s.Put(logtest.Agent{Name: "One"})
 	s.Expect("/v1/agents?tag=office&cursor=1", "", 200, `{"items": [{"record": {"label": "Two"}}, {"record": {"label": "Three"}}], "next": ""}`)
+}
+
+func TestPagingASearchNeitherSkipsNorRepeatsWhenOthersComeAndGo(t *testing.T) {
+	for name, change := range map[string]logtest.Agent{
+		"an earlier one leaves": {Name: "One"}, "the last one shown leaves": {Name: "Two"}, "a better one comes": tagged("Tea", ""),
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := webtest.Start(t, api.MountAgents)
+			s.Put(tagged("One", "Makes tea"), tagged("Two", "Makes tea"), tagged("Three", "Makes tea"))
+			var first api.Agents
+			if _, answer := s.Do("/v1/agents?q=tea&limit=2", ""); json.Unmarshal(answer, &first) != nil {
+				t.Fatalf("%s", answer)
+			}
+			s.Put(change)
+			s.Expect("/v1/agents?q=tea&cursor="+first.Next, "", 200, `{"items": [{"record": {"label": "Three"}}], "next": ""}`)
+		})
+	}
 }
 
 // BenchmarkAgents times requests over loopback HTTP, one at a time, with 100,000 agents listed.
