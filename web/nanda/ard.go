@@ -207,9 +207,15 @@ func (s routes) ardList(_ http.ResponseWriter, r *http.Request) (any, error) {
 		return nil, badRequest("This list takes no filter or orderBy; use POST %s/search.", ardPath)
 	}
 	page, err := s.Directory.Search(r.Context(), directory.Query{}, query.Get("pageToken"), int(min(cmp.Or(size, 20), maxARDPage)))
-	return struct {
+	answer := struct {
 		Items     []entry `json:"items"`
 		Total     int64   `json:"total"`
 		PageToken string  `json:"pageToken,omitempty"`
-	}{s.entries(page.Items), page.Total, page.Next}, err
+	}{Total: page.Total, PageToken: page.Next}
+	for _, item := range page.Items {
+		if item.Record != nil {
+			answer.Items = append(answer.Items, s.entry(item))
+		}
+	}
+	return answer, err
 }

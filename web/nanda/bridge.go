@@ -4,15 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
-	"verifeed/feed"
 	"verifeed/internal/store"
 	"verifeed/profiles/capability"
 	"verifeed/profiles/registry"
@@ -22,8 +18,8 @@ const (
 	maxIndexPage = 500
 	// deltaBytes ends a page of deltas. It is large because a puller takes one every 30 seconds.
 	deltaBytes = 32 << 20
-	// partBytes is how much of a long answer is held before it is sent.
-	partBytes = 256 << 10
+	// patientTries is how often a mirror tries for a record, in about four minutes, while deltas wait for it.
+	patientTries = 8
 )
 
 func (s routes) mountBridge() {
@@ -58,58 +54,6 @@ func (s routes) bridgeResolve(w http.ResponseWriter, r *http.Request) (any, erro
 	item, err := s.resolve(r, name)
 	if err == nil {
 		_, _ = w.Write(item.Record) // fails only if the client has gone
-	}
-	return nil, err
-}
-
-// A stream is an answer that is mostly one list, and is sent in parts.
-type stream struct {
-	routes
-	w      http.ResponseWriter
-	part   []byte
-	buffer *partBuffer
-	comma  string
-	sent   int
-}
-
-// A partBuffer has room for a part, and for the usual item that fills it.
-type partBuffer [partBytes + 64<<10]byte
-
-var buffers = sync.Pool{New: func() any { return new(partBuffer) }}
-
-func (s routes) newStream(w http.ResponseWriter, list string) *stream {
-	buffer := buffers.Get().(*partBuffer)
-	part, _ := jsontext.AppendQuote(append(buffer[:0], `{"registry_id":`...), s.Directory.Host) // it replaces invalid UTF-8
-	return &stream{routes: s, w: w, buffer: buffer, part: fmt.Appendf(part, `,"generated_at":%q,%q:[`, feed.Timestamp(time.Now(), ""), list)}
-}
-
-func (st *stream) close() { buffers.Put(st.buffer) }
-
-// item opens the list's next item.
-func (st *stream) item() []byte {
-	part := append(st.part, st.comma...)
-	st.comma = ","
-	return part
-}
-
-func (st *stream) full() bool { return len(st.part) >= partBytes }
-
-// send reports whether the client is still there.
-func (st *stream) send() bool {
-	_, err := st.w.Write(st.part)
-	st.sent, st.part = st.sent+len(st.part), st.part[:0]
-	return err == nil
-}
-
-// end closes the list, and adds a number. After a failure it breaks the
-// connection if need be, so that no client takes a part for the whole.
-func (st *stream) end(r *http.Request, name string, n int64, err error) (any, error) {
-	if err == nil {
-		st.part = fmt.Appendf(st.part, `],%q:%d}`, name, n)
-		st.send()
-	} else if st.sent > 0 {
-		_ = st.Problem(r.Context(), r.Pattern, err) // for the log
-		panic(http.ErrAbortHandler)
 	}
 	return nil, err
 }
@@ -161,11 +105,12 @@ func (s routes) deltas(w http.ResponseWriter, r *http.Request) (any, error) {
 	for {
 		err = s.Log.View(r.Context(), func(v *store.View) error {
 			var failed error
-			err := v.EachDelta(last-1, func(seq int64, entry, record []byte) bool {
-				var added bool
-				if added, failed = st.delta(seq+1, entry, record); added {
-					last = seq + 1
+			err := v.EachDelta(last-1, func(d *store.Delta) bool {
+				// A puller never comes back for a row, so the page ends before a record that is on its way.
+				if d.Tries != nil && *d.Tries < patientTries {
+					return false
 				}
+				last, failed = d.Seq+1, st.delta(d)
 				return failed == nil && !st.full()
 			})
 			return errors.Join(err, failed)
@@ -176,38 +121,19 @@ func (s routes) deltas(w http.ResponseWriter, r *http.Request) (any, error) {
 	}
 }
 
-// delta adds an entry's row, unless it is an upsert whose record is gone.
-func (st *stream) delta(seq int64, entry, record []byte) (added bool, err error) {
-	var e struct {
-		IssuedAt string `json:"issued_at"`
-		Payload  struct {
-			Type    string `json:"type"`
-			AgentID any    `json:"agent_id"`
-		} `json:"payload"`
-	}
-	if err := json.Unmarshal(entry, &e); err != nil {
-		return false, err
-	}
-	action := "upsert"
+// delta adds a row. With no record it is a delete, so that the puller keeps no superseded one.
+func (st *stream) delta(d *store.Delta) (err error) {
+	action, record := "upsert", []byte(d.Record)
 	if record == nil {
-		id, _ := e.Payload.AgentID.(string)
-		if e.Payload.Type != registry.TypeDeregistered || id == "" {
-			return false, nil
-		}
 		// A puller stops for ever at a row without a valid record, which has a skill.
-		stub := registry.NewRecord(id, new(capability.State), nil, registry.Settings{})
-		stub.Skills = []capability.Skill{{}}
-		if record, err = json.Marshal(stub, json.WithMarshalers(withoutBasis)); err != nil {
-			return false, err
-		}
-		action = "delete"
+		stub := registry.NewRecord(d.AgentID, new(capability.State), nil, registry.Settings{})
+		action, stub.Skills = "delete", []capability.Skill{{}}
+		record, err = json.Marshal(stub, json.WithMarshalers(withoutBasis))
 	}
-	at, _ := time.Parse(time.RFC3339, e.IssuedAt) // a mirrored log may hold any text there
-	part := strconv.AppendInt(append(st.item(), `{"seq":`...), seq, 10)
-	part = append(append(append(part, `,"action":"`...), action...), `","recorded_at":"`...)
-	part = append(at.UTC().AppendFormat(part, time.RFC3339Nano), `","agent":`...)
-	st.part = append(append(part, record...), '}')
-	return true, nil
+	at, _ := time.Parse(time.RFC3339, d.IssuedAt) // a mirrored log may hold any text there
+	st.part = fmt.Appendf(st.item(), `{"seq":%d,"action":"%s","recorded_at":"%s","agent":`, d.Seq+1, action, at.UTC().Format(time.RFC3339Nano))
+	st.part = append(append(st.part, record...), '}')
+	return err
 }
 
 var withoutBasis = json.MarshalFunc(func(registry.Metadata) ([]byte, error) { return []byte("{}"), nil })

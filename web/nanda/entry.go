@@ -63,16 +63,6 @@ func (s routes) entry(item directory.Item) entry {
 	return e
 }
 
-// entries leaves out the agents whose record a mirror lacks.
-func (s routes) entries(items []directory.Item) (entries []entry) {
-	for _, item := range items {
-		if item.Record != nil {
-			entries = append(entries, s.entry(item))
-		}
-	}
-	return entries
-}
-
 // clip cuts text to a length as JavaScript counts it, in UTF-16.
 func clip(text string, length int) string {
 	for i, r := range text {

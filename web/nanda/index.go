@@ -1,6 +1,7 @@
 package nanda
 
 import (
+	"math"
 	"net/http"
 	"strings"
 
@@ -14,7 +15,12 @@ import (
 const (
 	indexBytes   = 256 << 10
 	indexEntries = 10
+	// indexRoom is what an answer's envelope leaves for its entries.
+	indexRoom = indexBytes - 1<<10
 )
+
+// recordBytes bounds the records that are read for one answer, since a short entry may be made from a huge one.
+const recordBytes = 32 << 20
 
 func (s routes) mountIndex() {
 	f := family{s, "NANDA index", detail}
@@ -34,31 +40,45 @@ type catalog struct {
 	Host        map[string]string `json:"host,omitempty"`
 	Entries     []jsontext.Value  `json:"entries"`
 
-	room int
+	size int
 }
 
-func newCatalog() *catalog {
-	const envelope = 1 << 10
-	return &catalog{SpecVersion: "1.0", room: indexBytes - envelope}
-}
+func newCatalog() *catalog { return &catalog{SpecVersion: "1.0"} }
 
-// add takes an entry, and reports whether it fits.
+// add takes an entry, and reports whether it fits. It sheds capabilities until
+// ten like it would fit, so that no agent takes another's place.
 func (c *catalog) add(e entry) bool {
 	data, err := json.Marshal(e, json.Deterministic(true))
-	if err != nil || len(data) >= c.room {
+	if len(data) >= indexRoom/indexEntries && len(e.Capabilities) > 0 {
+		e.Capabilities = e.Capabilities[:len(e.Capabilities)/2]
+		return c.add(e)
+	}
+	if c.size += len(data) + 1; err != nil || c.size > indexRoom {
 		return false
 	}
-	c.Entries, c.room = append(c.Entries, data), c.room-len(data)-1
+	c.Entries = append(c.Entries, data)
 	return true
 }
 
-func (s routes) searchCatalog(_ http.ResponseWriter, r *http.Request) (any, error) {
-	page, err := s.Directory.Search(r.Context(), directory.Query{Text: r.URL.Query().Get("q")}, "", indexEntries)
-	c := newCatalog()
-	for _, e := range s.entries(page.Items) {
-		c.add(e)
+// fill adds the agents that a text finds, until the catalog is full or has so many entries.
+func (s routes) fill(r *http.Request, c *catalog, text string, entries int) error {
+	const atOnce = 100
+	for cursor, read := "", 0; ; {
+		page, err := s.Directory.Search(r.Context(), directory.Query{Text: text}, cursor, min(entries-len(c.Entries), atOnce))
+		for _, item := range page.Items {
+			if read += len(item.Record); item.Record != nil && !c.add(s.entry(item)) {
+				return err
+			}
+		}
+		if cursor = page.Next; err != nil || cursor == "" || len(c.Entries) == entries || read >= recordBytes {
+			return err
+		}
 	}
-	return c, err
+}
+
+func (s routes) searchCatalog(_ http.ResponseWriter, r *http.Request) (any, error) {
+	c := newCatalog()
+	return c, s.fill(r, c, r.URL.Query().Get("q"), indexEntries)
 }
 
 func (s routes) catalog(_ http.ResponseWriter, r *http.Request) (any, error) {
@@ -70,8 +90,7 @@ func (s routes) catalog(_ http.ResponseWriter, r *http.Request) (any, error) {
 		Description: "Searches all of this registry's agents, each listed from its own signed feed.",
 		Metadata:    map[string]string{"did": s.Log.Key().FeedID, "feed_url": s.PublicURL + "/feed"},
 	})
-	err := s.eachAgent(r, func(item directory.Item) bool { return c.add(s.entry(item)) })
-	return c, err
+	return c, s.fill(r, c, "", math.MaxInt)
 }
 
 func (s routes) card(_ http.ResponseWriter, r *http.Request) (any, error) {

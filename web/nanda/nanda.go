@@ -85,20 +85,3 @@ func (s routes) resolve(r *http.Request, name string) (directory.Item, error) {
 	}
 	return item, err
 }
-
-// eachAgent calls next with each agent, until it returns false. It holds only
-// one of the directory's pages at a time.
-func (s routes) eachAgent(r *http.Request, next func(directory.Item) bool) error {
-	const atOnce = 100
-	for cursor := ""; ; {
-		page, err := s.Directory.Search(r.Context(), directory.Query{}, cursor, atOnce)
-		for _, item := range page.Items {
-			if item.Record != nil && !next(item) {
-				return err
-			}
-		}
-		if cursor = page.Next; err != nil || cursor == "" {
-			return err
-		}
-	}
-}

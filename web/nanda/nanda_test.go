@@ -79,7 +79,7 @@ func TestCards(t *testing.T) {
 func TestAnswersFitWhatTheIndexReads(t *testing.T) {
 	s := webtest.Start(t, Mount)
 	var agents []logtest.Agent
-	for i := range 7 {
+	for i := range 12 {
 		a := logtest.Agent{Name: fmt.Sprint(i), Document: map[string]any{"label": strings.Repeat("😀", 255)}}
 		for j := range 60 {
 			a.Skills = append(a.Skills, fmt.Sprint("large ", j, strings.Repeat("😀", 240)))
@@ -103,12 +103,31 @@ func TestAnswersFitWhatTheIndexReads(t *testing.T) {
 	}
 }
 
+func TestLargeAgentsDoNotCrowdOthersOutOfTheIndexsTen(t *testing.T) {
+	s := webtest.Start(t, Mount)
+	var agents []logtest.Agent
+	for i := range indexEntries {
+		a := logtest.Agent{Name: fmt.Sprint(i), Document: map[string]any{"label": "Large", "description": strings.Repeat("\x01", 2000)}}
+		for j := range 60 {
+			a.Skills = append(a.Skills, fmt.Sprint(j, strings.Repeat("😀", 240)))
+		}
+		agents = append(agents, a)
+	}
+	// This one ranks first, and its record alone fills a page of the directory.
+	huge := logtest.Agent{Name: "huge", Document: map[string]any{"description": strings.Repeat("😀", 2000)}, Settings: registry.Settings{Alias: "large"}}
+	for j := range 530 {
+		huge.Skills = append(huge.Skills, fmt.Sprint(j))
+	}
+	s.Put(append(agents, huge)...)
+	s.Expect("/agents/search?q=large", "", 200, `{"entries": [`+strings.Repeat("{},", indexEntries-1)+`{}]}`)
+}
+
 func TestARD(t *testing.T) {
 	s := start(t)
 	const search, explore, refused = "/api/ard/search", "/api/ard/explore", `{"errorCode": "INVALID_ARGUMENT"}`
 	s.Expect(search, `{"query": {"text": "print documents"}, "federation": "none", "pageSize": 1}`, 200,
-		`{"results": [{"displayName": "Printer", "source": "https://registry.example/api/ard"}], "pageToken": "1"}`)
-	s.Expect(search, `{"query": {"text": "print documents"}, "pageSize": 1000, "pageToken": "1"}`, 200, `{"results": [{"displayName": "Babel"}], "pageToken": null}`)
+		`{"results": [{"displayName": "Printer", "source": "https://registry.example/api/ard"}], "pageToken": "8589934593"}`)
+	s.Expect(search, `{"query": {"text": "print documents"}, "pageSize": 1000, "pageToken": "8589934593"}`, 200, `{"results": [{"displayName": "Babel"}], "pageToken": null}`)
 	s.Expect(search, `{"query": {"text": "babel"}}`, 200, `{"results": [{"score": 100}]}`)
 	for filter, want := range map[string]string{
 		`{"type": "application/json"}`: `[{"displayName": "Printer"}]`,
@@ -180,7 +199,7 @@ func TestAnAgentWhoseRecordAMirrorLacksIsLeftOut(t *testing.T) {
 	s.Put(printer)
 	s.Expect("/agents/"+babelName, "", 404, `{}`)
 	s.Expect("/nanda/index", "", 200, `{"agents": [{"label": "Printer"}]}`)
-	s.Expect("/nanda/deltas", "", 200, `{"deltas": [{"seq": 2}]}`)
+	s.Expect("/nanda/deltas", "", 200, `{"deltas": [{"seq": 1, "action": "delete"}, {"seq": 2}]}`)
 	s.Expect("/api/ard/agents", "", 200, `{"items": [{"displayName": "Printer"}]}`)
 	s.Expect("/.well-known/ard.json", "", 200, `{"entries": [{"url": "https://registry.example/api/ard"}, {"displayName": "Printer"}]}`)
 }

@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/google/go-cmp/cmp"
 
 	"verifeed/cmd/registry/internal/node"
@@ -97,6 +98,47 @@ func (m *replica) equal(r *nodetest.Registry) {
 	if diff := cmp.Diff(records(want), records(got)); diff != "" {
 		m.t.Fatal(diff)
 	}
+	var peer bridgePeer
+	if r.Must(peer.pull(m)); len(peer.agents) != len(want.Items) {
+		m.t.Fatalf("the mirror's deltas leave a peer with %d agents, and the registry lists %d", len(peer.agents), len(want.Items))
+	}
+	for _, item := range want.Items {
+		if got := peer.agents[item.AgentID]; got != item.FactsHash {
+			m.t.Fatalf("the mirror's deltas leave a peer with the record %q, not %q", got, item.FactsHash)
+		}
+	}
+}
+
+// A bridgePeer folds deltas as sm-bridge does, into the digest of each agent's record.
+type bridgePeer struct {
+	since  int64
+	agents map[string]string
+}
+
+func (p *bridgePeer) pull(m *replica) error {
+	var page struct {
+		Deltas []struct {
+			Seq    int64          `json:"seq"`
+			Action string         `json:"action"`
+			Agent  jsontext.Value `json:"agent"`
+		} `json:"deltas"`
+	}
+	if err := m.get(fmt.Sprint("/nanda/deltas?since=", p.since), &page); err != nil {
+		return err
+	}
+	if p.agents == nil {
+		p.agents = map[string]string{}
+	}
+	for _, delta := range page.Deltas {
+		record, err := registry.ParseRecord(delta.Agent)
+		if err != nil {
+			return err
+		}
+		if p.since, p.agents[record.ID] = delta.Seq, feed.Digest(delta.Agent); delta.Action == "delete" {
+			delete(p.agents, record.ID)
+		}
+	}
+	return nil
 }
 
 func listAgent(r *nodetest.Registry, name string) *feedtest.Feed {
@@ -169,20 +211,27 @@ func TestMirrorServesAnEntryWhoseRecordComesLater(t *testing.T) {
 	m := startMirror(t, mirrorConfig(t, relay(t, r, func(req *http.Request) bool {
 		return failing.Load() && strings.Contains(req.URL.Path, "documents")
 	})))
-	f := listAgent(r, "agent")
+	f, leaving := listAgent(r, "agent"), listAgent(r, "leaving")
 	m.equal(r)
 	failing.Store(true)
 	nodetest.Announce(f, "summarise", "Summarises")
 	r.AwaitTip(f)
 	m.awaitTip(r.Site.Log.Key().Tip())
 	var offering api.Agents
-	if r.Must(m.get("/v1/agents?capability=translate", &offering)); offering.Total != 0 {
+	if r.Must(m.get("/v1/agents?capability=translate", &offering)); offering.Total != 1 {
 		t.Error("a capability is listed from a superseded record")
 	}
-	m.awaitStatus(func(s api.Summary) bool { return s.Agents == 1 && s.Backlog["records"] == 1 })
+	m.awaitStatus(func(s api.Summary) bool { return s.Agents == 2 && s.Backlog["records"] == 1 })
+	r.Must(r.Call(http.MethodDelete, "/v1/feeds/"+leaving.ID(), nil, nil))
+	m.awaitTip(r.Site.Log.Key().Tip())
+	var early, late bridgePeer
+	r.Must(early.pull(m))
 	failing.Store(false)
 	m.awaitStatus(func(s api.Summary) bool { return s.Backlog["records"] == 0 })
 	m.equal(r)
+	if r.Must(errors.Join(early.pull(m), late.pull(m))); !cmp.Equal(early.agents, late.agents) {
+		t.Errorf("a peer that pulled while the record was missing holds %v, not %v", early.agents, late.agents)
+	}
 }
 
 func register(log *feedtest.Feed, n int) {
