@@ -6,14 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
 	"verifeed/internal/mirror"
 	"verifeed/internal/store"
-	"verifeed/profiles/registry"
-	"verifeed/profiles/registry/subscriber"
 )
 
 // A logCopy is one place that holds some of the log.
@@ -41,7 +38,12 @@ func (r *recovery) gather(tx *store.Tx) error {
 	stops := make([]error, len(copies))
 	for i, idle := 0, 0; idle < len(copies); i, idle = (i+1)%len(copies), idle+1 {
 		before := r.tip
-		stops[i] = copies[i].read(func(entries []feed.Entry) error { return r.extend(tx, entries) })
+		stops[i] = copies[i].read(func(entries []feed.Entry) error {
+			if n := len(entries); n > 0 {
+				r.sighted = append(r.sighted, feed.Signed{Entry: new(entries[0])}, feed.Signed{Entry: new(entries[n-1])})
+			}
+			return r.extend(tx, entries)
+		})
 		// A copy that stops short is of use as far as it goes. One that cannot be read may hold more.
 		if _, refused := errors.AsType[*feed.Error](stops[i]); stops[i] != nil && !refused && !errors.Is(stops[i], feedhttp.ErrWithheld) {
 			return fmt.Errorf("reading %s: %w", copies[i].name, stops[i])
@@ -167,101 +169,4 @@ func (r *recovery) append(tx *store.Tx, run []feed.Entry) error {
 		}
 	}
 	return mirror.Copier{Keep: true}.Append(tx, run, r.now)
-}
-
-// findHeads gives each key the head of its last entry, and says which it cannot find.
-func (r *recovery) findHeads(tx *store.Tx, keys []store.Key) (lacking string, err error) {
-	marked, _ := r.state.Mark().Head()
-	known := []*feed.Head{marked}
-	for _, db := range r.databases {
-		old, _ := store.Read(r.ctx, db, (*store.View).Keys) // others may have what this has lost
-		for _, key := range old {
-			known = append(known, key.Head)
-		}
-	}
-	for i, key := range keys {
-		end := r.tip.Since()
-		if i+1 < len(keys) {
-			end = keys[i+1].FirstSeq - 1
-		}
-		last, err := tx.LogEntry(end)
-		if last == nil {
-			return lacking, err
-		}
-		fits := func(h *feed.Head) bool {
-			return h != nil && h.FeedID == key.FeedID && h.Position() == last.Position() && h.Verify() == nil
-		}
-		for _, url := range r.URLs {
-			if !slices.ContainsFunc(known, fits) {
-				if page, err := r.Client.Pull(r.ctx, url, feedhttp.Query{Since: end - 1}); err == nil {
-					known = append(known, page.Head)
-				}
-			}
-		}
-		if at := slices.IndexFunc(known, fits); at < 0 {
-			lacking = fmt.Sprintf("no copy has the last head of %s, which only a database or a served log keeps", key.FeedID)
-		} else if err := tx.SetHead(known[at]); err != nil {
-			return "", err
-		}
-	}
-	return lacking, nil
-}
-
-// findRecords stores each listed agent's current record, from wherever it is.
-// Those that are nowhere stay wanted.
-func (r *recovery) findRecords(tx *store.Tx) error {
-	if err := r.eachWant(tx, r.recordFromDatabases); err != nil {
-		return err
-	}
-	for _, url := range r.URLs {
-		source := r.follower(url)
-		source.Notef = r.Notef
-		if err := cmp.Or(tx.WantAgain(), mirror.Copier{Source: source}.Fill(r.ctx, tx, r.now)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// eachWant visits, once each, the agents whose current record is still wanted.
-func (r *recovery) eachWant(tx *store.Tx, visit func(*store.Tx, *store.Agent) error) error {
-	for err := tx.WantAgain(); ; {
-		var wants []store.Want
-		if err == nil {
-			wants, err = tx.Wants(time.Time{}, feedhttp.MaxBulk)
-		}
-		if err != nil || len(wants) == 0 {
-			return err
-		}
-		for i := 0; i < len(wants) && err == nil; i++ {
-			err = cmp.Or(r.ctx.Err(), tx.Postpone(&wants[i], r.now), visit(tx, &wants[i].Agent))
-		}
-	}
-}
-
-func (r *recovery) recordFromDatabases(tx *store.Tx, a *store.Agent) error {
-	for _, db := range r.databases {
-		// Another copy may have what this one cannot read.
-		body, _ := store.Read(r.ctx, db, func(v *store.View) ([]byte, error) { return v.RecordAt(a.Seq) })
-		if feed.Digest(body) != a.FactsHash {
-			continue
-		}
-		if record, err := subscriber.CheckRecord(body, a.ID, a.Listing); err == nil {
-			return cmp.Or(tx.PutRecord(a, record, body), tx.Unwant(a))
-		}
-	}
-	return tx.DeleteRecord(a.Seq)
-}
-
-// currentRecord returns a listed agent's record and its bytes, or nil.
-func currentRecord(v *store.View, a *store.Agent) (*registry.Record, []byte, error) {
-	if a == nil || !a.Listed {
-		return nil, nil, nil
-	}
-	body, err := v.RecordAt(a.Seq)
-	if body == nil {
-		return nil, nil, err
-	}
-	record, err := registry.ParseRecord(body)
-	return record, body, err
 }

@@ -64,6 +64,7 @@ type recovery struct {
 	backupEnd int64       // the seq of our log at which the backup's feeds stand
 	signer    string      // of the next entry
 	tip       feed.Position
+	sighted   []feed.Signed     // in the copies, whether or not they could be joined to the log
 	tail      map[string]events // by agent
 	reblock   []string          // what a lost file of blocks must have held
 	opened    []*store.DB
@@ -199,7 +200,11 @@ func (r *recovery) rebuild(tx *store.Tx) (whole bool, err error) {
 		return false, err
 	}
 	r.FeedID, r.Entries, r.Tail = keys[len(keys)-1].FeedID, r.tip.Since()+1, max(0, r.tip.Since()-r.backupEnd)
-	gap := r.gap()
+	gap, err := r.lacking(tx, keys)
+	if err != nil {
+		return false, err
+	}
+	gap = cmp.Or(r.gap(), gap)
 	headless, err := r.findHeads(tx, keys)
 	if err != nil {
 		return false, err
@@ -219,41 +224,6 @@ func (r *recovery) rebuild(tx *store.Tx) (whole bool, err error) {
 		}
 	}
 	return gap == "", nil
-}
-
-// checkIdentity refuses a log that only its own source says is ours.
-func (r *recovery) checkIdentity(keys []store.Key) error {
-	ours := []string{r.ID}
-	if key, _ := r.state.Key(); key != nil && r.ID == "" {
-		ours = append(ours, key.ID())
-	}
-	if marked, _ := r.state.Mark().Head(); marked != nil && r.ID == "" {
-		ours = append(ours, marked.FeedID)
-	}
-	if r.ID == "" && len(r.databases) > 0 || slices.ContainsFunc(keys, func(k store.Key) bool { return k.FeedID != "" && slices.Contains(ours, k.FeedID) }) {
-		return nil
-	}
-	if keys[0].FeedID == "" {
-		return errors.New("no copy holds the start of the log; name a backup with --backup, or a copy that begins at seq 0 with --from")
-	}
-	return fmt.Errorf("nothing shows that the log of %s is this registry's; if it is, give that DID with --id", keys[0].FeedID)
-}
-
-// gap returns why the log in hand may not be all that was released, or "".
-func (r *recovery) gap() string {
-	marked, err := r.state.Mark().Certain()
-	switch last := r.tip.Since(); {
-	case err != nil:
-		return fmt.Sprintf("%v, so nothing shows how far the log went", err)
-	case marked == nil && last == feed.NoSeq || marked != nil && marked.Position() == r.tip:
-		return ""
-	case marked == nil || marked.Seq < last:
-		return fmt.Sprintf("the mark is behind the log's entry %d, as an old copy of it would be, so nothing shows how far the log went", last)
-	case marked.Seq == last:
-		return fmt.Sprintf("entry %d is not the one that the mark says was released", last)
-	default:
-		return fmt.Sprintf("entries up to %d were released, and no copy supplies entry %d", marked.Seq, last+1)
-	}
 }
 
 // finish counts what the operator is told, makes good lost blocks, and closes the database that is about to be used.
