@@ -53,7 +53,7 @@ type Report struct {
 // A Fault is one thing that is wrong.
 type Fault struct {
 	Part Part `json:"part"`
-	// FeedID is the agent's feed that Seq belongs to, or "" for our log.
+	// FeedID is the agent's feed or the peer's log that Seq belongs to, or "" for our log.
 	FeedID  string `json:"feed_id,omitzero"`
 	Seq     *int64 `json:"seq"` // the first that is bad, if the fault has a place
 	Message string `json:"message"`
@@ -133,6 +133,7 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 	start(log.run)
 	start(a.checkTables)
 	start(a.checkEvidence)
+	start(a.checkPeers)
 	a.eachFeed(func(n int64) { start(func() { a.checkFeed(n) }) })
 	_ = workers.Wait() // jobs report faults, not errors
 	a.checkVerified()

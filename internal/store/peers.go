@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"database/sql"
 	"time"
 
@@ -65,6 +66,14 @@ func (tx *Tx) DeletePeer(n int64) error {
 		`DELETE FROM errands WHERE peer = ?`)
 }
 
+// ClearPeerLog drops our copy of a peer's log, which is then read again from the start of its first key.
+func (tx *Tx) ClearPeerLog(n int64, feedID string) error {
+	return cmp.Or(
+		tx.execEach(args{n}, `DELETE FROM peer_log WHERE peer = ?`, `DELETE FROM peer_keys WHERE peer = ?`),
+		tx.exec(`INSERT INTO peer_keys VALUES (?, ?, NULL)`, feedID, n),
+		tx.exec(`UPDATE peers SET place = ? WHERE n = ?`, asJSON[feedhttp.Place]{new(feedhttp.Start(feedID))}, n))
+}
+
 // A PeerKey is a key that has signed a peer's log.
 type PeerKey struct {
 	FeedID string
@@ -125,14 +134,20 @@ func (v *View) PeerPage(p *Peer, since int64, limit int) (feedhttp.Served, error
 	for len(keys) > 1 && (keys[0].Head == nil || keys[0].Head.Seq <= since) {
 		keys = keys[1:]
 	}
-	var (
-		page  = newPageBuilder(keys[0].FeedID, since, limit, keys[0].Head)
-		seq   int64
-		entry sql.RawBytes
-	)
-	err = v.rows(`SELECT seq, entry FROM peer_log WHERE peer = ? AND seq > ? ORDER BY seq`, args{p.N, since},
-		func() bool { return page.add(seq, entry) }, &seq, &entry)
+	page := newPageBuilder(keys[0].FeedID, since, limit, keys[0].Head)
+	err = v.EachPeerEntry(p.N, since, func(seq int64, entry, _ []byte) bool { return page.add(seq, entry) })
 	return page.finish(), err
+}
+
+// EachPeerEntry calls next with the entries of a peer's log after since, and the
+// heads that name them or nil, until it returns false. The bytes are valid for that call.
+func (v *View) EachPeerEntry(n, since int64, next func(seq int64, entry, head []byte) bool) error {
+	var (
+		seq         int64
+		entry, head sql.RawBytes
+	)
+	return v.rows(`SELECT seq, entry, head FROM peer_log WHERE peer = ? AND seq > ? ORDER BY seq`, args{n, since},
+		func() bool { return next(seq, entry, head) }, &seq, &entry, &head)
 }
 
 // An Errand is an agent's feed that is still to be read from a peer's relay.

@@ -44,6 +44,17 @@ func (r *recovery) heal(db *store.DB, name string) error {
 	}
 }
 
+// mendPeer drops the copy of the peer's log, if there is one, that begins with a key.
+func mendPeer(tx *store.Tx, feedID string) (done bool, _ error) {
+	peers, err := tx.Peers()
+	for _, p := range peers {
+		if err == nil && append(p.Place.Predecessors, p.Place.FeedID)[0] == feedID {
+			done, err = true, tx.ClearPeerLog(p.N, feedID)
+		}
+	}
+	return done, err
+}
+
 func (r *recovery) mend(tx *store.Tx, fault audit.Fault) (done bool, err error) {
 	if fault.Part == audit.Record && fault.FeedID == "" && fault.Seq != nil {
 		return true, tx.DeleteRecord(*fault.Seq)
@@ -51,9 +62,12 @@ func (r *recovery) mend(tx *store.Tx, fault audit.Fault) (done bool, err error) 
 	if fault.Part == audit.Evidence && fault.Seq != nil {
 		return true, tx.DeleteEvidence(fault.FeedID, *fault.Seq)
 	}
+	if done, err = mendPeer(tx, fault.FeedID); err != nil {
+		return false, err
+	}
 	f, err := tx.Feed(fault.FeedID)
 	if f == nil {
-		return false, err
+		return done, err
 	}
 	was := *f
 	if err := r.forget(tx, f); err != nil {
