@@ -48,7 +48,7 @@ func (c *followCmd) Run(ctx context.Context) error {
 	}
 	follower := feedhttp.Follower{
 		Client: subscriberClient(), URL: c.URL, Once: c.Once,
-		FromCheckpoint: c.FromCheckpoint, Interval: c.Interval, Notef: notef, Witnesses: c.Witness, Quorum: c.Quorum,
+		FromCheckpoint: c.FromCheckpoint, Interval: c.Interval, Notef: notef, Witnesses: c.Guarded(), Quorum: c.Quorum,
 	}
 	var backlog backlogBar
 	if !term.IsTerminal(int(os.Stdout.Fd())) {

@@ -17,7 +17,7 @@ func (c *mirrorCmd) Run(ctx context.Context) error {
 	if err := checkDID("--id", c.ID); err != nil {
 		return err
 	}
-	n, err := node.OpenMirror(c.MirrorConfig, subscriberClient(), environment())
+	n, err := node.OpenMirror(c.MirrorConfig, environment())
 	if err != nil {
 		return err
 	}

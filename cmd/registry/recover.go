@@ -6,6 +6,7 @@ import (
 
 	"verifeed/cmd/registry/internal/node"
 	"verifeed/cmd/registry/internal/recovery"
+	"verifeed/internal/egress"
 )
 
 type recoverCmd struct {
@@ -28,7 +29,7 @@ func (c *recoverCmd) Run(ctx context.Context) error {
 	var bar backlogBar
 	o := recovery.Options{
 		Data: c.Data, State: c.State(), Backup: c.Backup, ID: c.ID, NewKey: c.NewKey, Relist: c.Relist,
-		Client: subscriberClient(), OpenFile: openText, Notef: notef, Progress: bar.show,
+		Client: egress.For(c.From...).Client, OpenFile: openText, Notef: notef, Progress: bar.show,
 	}
 	for _, from := range c.From {
 		if strings.Contains(from, "://") {

@@ -40,6 +40,7 @@ type Client struct {
 	feedhttp.Client
 	// The two have separate pools, so a stranger's URL cannot ride on a trusted connection.
 	trusted, guarded *http.Transport
+	origins          []string // trusted in any context
 }
 
 // New returns a client that lets strangers' URLs reach public addresses and these networks.
@@ -105,10 +106,22 @@ func origin(u *url.URL) string { return u.Scheme + "://" + strings.ToLower(u.Hos
 
 // RoundTrip sends one request, on the transport that its origin has earned.
 func (c *Client) RoundTrip(req *http.Request) (*http.Response, error) {
-	if req.Context().Value(trustKey{}) == origin(req.URL) {
+	if to := origin(req.URL); req.Context().Value(trustKey{}) == to || slices.Contains(c.origins, to) {
 		return c.trusted.RoundTrip(req)
 	}
 	return c.guarded.RoundTrip(req)
+}
+
+// For returns a client for a program that talks to these URLs alone, which its operator gave.
+// A redirect to any other origin is a stranger's.
+func For(operatorsURLs ...string) *Client {
+	c := New(nil)
+	for _, raw := range operatorsURLs {
+		if u, err := url.Parse(raw); err == nil {
+			c.origins = append(c.origins, origin(u))
+		}
+	}
+	return c
 }
 
 // Close drops idle connections.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"verifeed/feed/feedhttp"
+	"verifeed/internal/egress"
 	"verifeed/internal/mirror"
 	"verifeed/internal/store"
 )
@@ -35,7 +36,7 @@ func (c *MirrorConfig) Check() error {
 }
 
 // OpenMirror opens a mirror's data directory, and listens. [Node.Run] then runs it.
-func OpenMirror(c MirrorConfig, client feedhttp.Client, env Environment) (_ *Node, err error) {
+func OpenMirror(c MirrorConfig, env Environment) (_ *Node, err error) {
 	if env.Now == nil {
 		env.Now = time.Now
 	}
@@ -57,8 +58,10 @@ func OpenMirror(c MirrorConfig, client feedhttp.Client, env Environment) (_ *Nod
 		return nil, err
 	}
 	n.onClose(n.DB.Close)
+	client := egress.For(c.URL)
+	n.onClose(func() error { client.Close(); return nil })
 	source := feedhttp.Follower{
-		Client: client, URL: c.URL, FromCheckpoint: c.FromCheckpoint, Interval: c.Interval, Witnesses: c.Witness, Quorum: c.Quorum,
+		Client: client.Client, URL: c.URL, FromCheckpoint: c.FromCheckpoint, Interval: c.Interval, Witnesses: c.Guarded(), Quorum: c.Quorum,
 	}
 	m, err := mirror.Open(n.DB, source, c.ID, env.Now, env.Logger)
 	if err != nil {

@@ -44,8 +44,7 @@ func mirrorConfig(t *testing.T, feedURL string) node.MirrorConfig {
 }
 
 func openMirror(c node.MirrorConfig) (*node.Node, error) {
-	client := feedhttp.Client{HTTP: &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}}
-	return node.OpenMirror(c, client, node.Environment{Logger: slog.New(slog.DiscardHandler)})
+	return node.OpenMirror(c, node.Environment{Logger: slog.New(slog.DiscardHandler)})
 }
 
 func startMirror(t *testing.T, c node.MirrorConfig) *replica {

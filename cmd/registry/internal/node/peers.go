@@ -1,6 +1,8 @@
 package node
 
 import (
+	"slices"
+
 	"verifeed/feed/feedhttp"
 	"verifeed/ingest"
 	"verifeed/internal/egress"
@@ -18,6 +20,15 @@ type Witnessing struct {
 
 // Validate returns what is wrong with the flags.
 func (w Witnessing) Validate() error { return feedhttp.CheckWitnesses(w.Witness, w.Quorum) }
+
+// Guarded returns the witnesses, none of which can redirect a request to a private address.
+func (w Witnessing) Guarded() []feedhttp.Witness {
+	witnesses := slices.Clone(w.Witness)
+	for i := range witnesses {
+		witnesses[i].Client = egress.For(witnesses[i].URL).Client
+	}
+	return witnesses
+}
 
 // openPeers sets n.Peers, and mounts their routes.
 func (n *Node) openPeers(c Config, publisher *publish.Publisher, intake *ingest.Intake, env Environment) {
