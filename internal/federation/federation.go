@@ -230,22 +230,28 @@ func (g *Federation) show(ctx context.Context, name string) (feedhttp.Peer, erro
 	return withPeer(ctx, g, name, g.status)
 }
 
-// withPeer reads of the peer whose log has had a DID or short name.
+// withPeer reads of the peer whose log has had a DID or short name. A key that a
+// rotation names counts only once it has signed, since anyone can name any key.
 func withPeer[T any](ctx context.Context, g *Federation, name string, read func(*store.View, *store.Peer) (T, error)) (T, error) {
 	return changelog.Read(ctx, g.Log, func(v *store.View) (none T, _ error) {
-		peers, err := v.Peers()
-		for i := range peers {
-			if peers[i].Place.Of(store.FullName(name)) {
-				return read(v, &peers[i])
-			}
+		key, err := v.PeerKey(store.FullName(name))
+		if key == nil || err != nil {
+			return none, cmp.Or(err, error(feedhttp.NewProblem(http.StatusNotFound, "unknown_peer",
+				"No peer's log has the DID %.80q; `registry peers list` shows them.", name)))
 		}
-		return none, cmp.Or(err, error(feedhttp.NewProblem(http.StatusNotFound, "unknown_peer",
-			"No peer's log has the DID %.80q; `registry peers list` shows them.", name)))
+		p, err := v.Peer(key.Peer)
+		if err != nil {
+			return none, err
+		}
+		return read(v, p)
 	})
 }
 
 func (g *Federation) status(v *store.View, p *store.Peer) (peer feedhttp.Peer, err error) {
 	peer = feedhttp.Peer{FeedID: p.Place.FeedID, URL: p.URL, Adopt: p.Adopt, Share: p.Share, State: store.New, Order: p.N}
+	if earlier := p.Place.Predecessors; len(earlier) > 0 && p.Place.Newest() == nil {
+		peer.FeedID = earlier[len(earlier)-1] // its successor has signed nothing yet
+	}
 	if seq := p.Place.At.Since(); seq != feed.NoSeq {
 		peer.Seq = &seq
 	}

@@ -78,27 +78,42 @@ type finding struct {
 	proof *feed.Fork
 }
 
-// examine sets a message against what we hold. It checks no signature.
-func (g *Federation) examine(ctx context.Context, message *feedhttp.Gossip) ([]finding, error) {
-	return changelog.Read(ctx, g.Log, func(v *store.View) (findings []finding, _ error) {
-		for i := range message.Evidence {
-			proof := &message.Evidence[i]
-			s, err := g.look(v, proof.FeedID, feed.NoSeq)
-			if err != nil {
-				return nil, err
+// subject returns the feed and the seq that the finding speaks of.
+func (f *finding) subject() (feedID string, seq int64) {
+	if f.proof != nil {
+		return f.proof.FeedID, feed.NoSeq
+	}
+	return f.head.FeedID, f.head.Seq
+}
+
+// examine sets each item of a message against what we hold, and passes it to visit, outside
+// any transaction. It checks no signature, and keeps about fullSize of our own data in memory.
+func (g *Federation) examine(ctx context.Context, message *feedhttp.Gossip, visit func(*finding) error) error {
+	findings := make([]finding, 0, message.Items())
+	for i := range message.Evidence {
+		findings = append(findings, finding{proof: &message.Evidence[i]})
+	}
+	for i := range message.Heads {
+		findings = append(findings, finding{head: &message.Heads[i]})
+	}
+	for n := 0; len(findings) > 0; findings, n = findings[n:], 0 {
+		err := g.Log.View(ctx, func(v *store.View) (err error) {
+			for size := 0; n < len(findings) && size < fullSize && err == nil; n++ {
+				id, seq := findings[n].subject()
+				findings[n].sighting, err = g.look(v, id, seq)
+				size += findings[n].size()
 			}
-			findings = append(findings, finding{sighting: s, proof: proof})
+			return err
+		})
+		for i := 0; i < n && err == nil; i++ {
+			err = visit(&findings[i])
 		}
-		for i := range message.Heads {
-			head := &message.Heads[i]
-			s, err := g.look(v, head.FeedID, head.Seq)
-			if err != nil {
-				return nil, err
-			}
-			findings = append(findings, finding{sighting: s, head: head})
+		if err != nil {
+			return err
 		}
-		return findings, nil
-	})
+		clear(findings[:n])
+	}
+	return nil
 }
 
 // act keeps the fork that a finding proves, and sets f.fork. Signatures are
@@ -158,21 +173,25 @@ func (g *Federation) Answer(ctx context.Context, message *feedhttp.Gossip, pay f
 	if err != nil {
 		return nil, err
 	}
-	findings, err := g.examine(ctx, message)
-	if err != nil {
-		return nil, err
-	}
-	answer := newDraft()
-	for i := range findings {
-		f := &findings[i]
+	answer, met := newDraft(), map[string]bool{}
+	err = g.examine(ctx, message, func(f *finding) error {
+		// A registry says one thing of each feed, so only a stranger pays for what repeats make us read.
+		id, _ := f.subject()
+		if met[id] {
+			if err := pay(f.size() / feedhttp.GossipItemSize); err != nil {
+				return err
+			}
+		}
+		met[id] = true
 		if err := g.act(ctx, f); err != nil {
-			return nil, store.Refusal(err)
+			return store.Refusal(err)
 		}
 		if f.head != nil && (f.fork != nil || f.latest != nil && f.latest.Position() != f.head.Position()) {
 			answer.say(f.latest, f.fork)
 		}
-	}
-	if message.Cursor != nil {
+		return nil
+	})
+	if err == nil && message.Cursor != nil {
 		answer.Cursor = new(int64)
 		err = g.Log.View(ctx, func(v *store.View) (err error) {
 			*answer.Cursor, answer.More, err = g.addNews(v, answer, *message.Cursor)

@@ -89,21 +89,20 @@ func (l *link) exchange(ctx context.Context, p *store.Peer) (more bool, err erro
 	if err != nil {
 		return false, err
 	}
-	findings, err := l.examine(ctx, answer)
-	if err != nil {
-		return false, err
-	}
 	var errands []store.Errand
-	for i := range findings {
-		f := &findings[i]
+	err = l.examine(ctx, answer, func(f *finding) error {
 		known := f.fork != nil
 		if err := l.act(ctx, f); err != nil {
-			return false, err
+			return err
 		}
 		more = more || f.head != nil && f.fork != nil && !known // the peer is still to hear of it
 		if f.lacks(p.Adopt) {
 			errands = append(errands, store.Errand{FeedID: f.head.FeedID, Adopts: f.agent == nil})
 		}
+		return nil
+	})
+	if err != nil {
+		return false, err
 	}
 	if next.Heard = *cmp.Or(answer.Cursor, &p.Heard); next.Heard != p.Heard || next.Told != p.Told || len(errands) > 0 {
 		err = l.commit(func(tx *store.Tx) error {

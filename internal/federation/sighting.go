@@ -86,6 +86,20 @@ func (s *sighting) lookAtAgent(v *store.View, id string, seq int64) (lookup, err
 	}, err
 }
 
+// size is about how many bytes of entries were read for the sighting.
+func (s *sighting) size() (size int) {
+	objects := []*feed.Signed{s.at}
+	if s.fork != nil {
+		objects = append(objects, &s.fork.A, &s.fork.B)
+	}
+	for _, object := range objects {
+		if object != nil && object.Entry != nil {
+			size += len(object.Entry.Payload) + len(object.Entry.IssuedAt)
+		}
+	}
+	return size
+}
+
 // holds reports whether a head names an entry that we hold.
 func (s *sighting) holds(head *feed.Head) bool {
 	return s.at != nil && slices.Contains(s.at.Claims(), head.Position())

@@ -160,9 +160,6 @@ func (s peerRoutes) gossip(w http.ResponseWriter, r *http.Request) error {
 	return answer(w, reply, err)
 }
 
-// bytesPerItem is how much of a body counts as one more item.
-const bytesPerItem = 8 << 10
-
 // A meteredReader pays for a body as it arrives, which bounds the memory and
 // the parsing that one address can ask for.
 type meteredReader struct {
@@ -173,8 +170,8 @@ type meteredReader struct {
 
 func (m *meteredReader) Read(p []byte) (int, error) {
 	n, err := m.Reader.Read(p)
-	items := (m.unpaid + n) / bytesPerItem
-	if m.unpaid += n - items*bytesPerItem; items > 0 {
+	items := (m.unpaid + n) / feedhttp.GossipItemSize
+	if m.unpaid += n - items*feedhttp.GossipItemSize; items > 0 {
 		if refusal := m.pay(items); refusal != nil {
 			return n, refusal
 		}
