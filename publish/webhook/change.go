@@ -1,23 +1,15 @@
 package webhook
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
-	"io"
 	"net/http"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
-	"verifeed/internal/egress"
 	"verifeed/internal/store"
 )
-
-// maxStrangers bounds all strangers' webhooks together, since addresses and domains can be bought.
-const maxStrangers = 10000
 
 // Add starts a webhook. stranger is the address of who asks, or "" for the
 // operator. A URL has one webhook: adding it again resumes that one, which a
@@ -95,77 +87,6 @@ func (s *Sender) byURL(url string) (*hook, store.Webhook) {
 		}
 	}
 	return nil, store.Webhook{}
-}
-
-// admit refuses a stranger's URL that is blocked, or past a quota.
-func (s *Sender) admit(url, stranger string) error {
-	if s.Blocked(url) {
-		return feedhttp.NewProblem(http.StatusForbidden, blocked.Code, "%s", blocked.Message)
-	}
-	var (
-		domain               = egress.Domain(url)
-		all, owned, inDomain int
-	)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, h := range s.hooks {
-		if h.row.Owner == "" || h.row.URL == url {
-			continue
-		}
-		if all++; h.row.Owner == stranger {
-			owned++
-		}
-		if h.domain == domain {
-			inDomain++
-		}
-	}
-	refuse := func(party string, quota int, advice string) error {
-		return feedhttp.NewProblem(http.StatusForbidden, "quota_exceeded", "%s already has its quota of %d webhooks; %s.", party, quota, advice)
-	}
-	switch {
-	case owned >= s.PerAddress:
-		return refuse(stranger, s.PerAddress, "delete one, or have the operator raise --webhooks-per-address")
-	case inDomain >= s.PerDomain:
-		return refuse(domain, s.PerDomain, "delete one, or have the operator raise --webhooks-per-domain")
-	case all >= maxStrangers:
-		return refuse("The registry", maxStrangers, "use a long poll, or have the operator add yours")
-	}
-	return nil
-}
-
-// challenge asks a URL for its consent. The answer must be the challenge alone,
-// so a server that only reflects what it is sent has not consented.
-func (s *Sender) challenge(ctx context.Context, url string) error {
-	challenge := feedhttp.Challenge{Type: feedhttp.ChallengeType, FeedID: s.Log.Key().FeedID, Challenge: rand.Text()}
-	body, err := json.Marshal(challenge)
-	if err != nil {
-		return err
-	}
-	answer, err := s.post(ctx, url, body)
-	if err != nil {
-		trouble := explain(err)
-		return feedhttp.NewProblem(http.StatusUnprocessableEntity, trouble.Code, "The URL was sent a challenge. %s", trouble.Message)
-	}
-	if string(bytes.TrimSpace(answer)) != challenge.Challenge {
-		return feedhttp.NewProblem(http.StatusUnprocessableEntity, "challenge_failed",
-			`The URL did not echo the challenge. To a POST of {"type": %q, "challenge": TEXT}, it must answer 200 with TEXT alone as the body.`, challenge.Type)
-	}
-	return nil
-}
-
-// post sends a body, and returns the start of a 2xx answer.
-func (s *Sender) post(ctx context.Context, url string, body []byte) ([]byte, error) {
-	const longest = 4 << 10
-	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
-	defer cancel()
-	// The empty header is not sent. It lets net/http repeat the request if the receiver has just closed an idle connection.
-	resp, err := s.client.Do(ctx, http.MethodPost, url, http.Header{"Idempotency-Key": nil}, bytes.NewReader(body))
-	if err != nil {
-		return nil, err
-	}
-	defer resp.Body.Close()
-	answer, _ := io.ReadAll(io.LimitReader(resp.Body, longest)) // the status has already said that the body was taken
-	return answer, nil
 }
 
 // Get returns one webhook. The operator's are shown to nobody else.

@@ -1,9 +1,11 @@
 package webhook
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"time"
 
@@ -147,6 +149,21 @@ func (c *courier) backoff(err error) time.Duration {
 func (c *courier) disable(why feedhttp.Trouble) {
 	c.DisabledAt, c.Problem = c.Now(), &why
 	c.Logger.Warn("a webhook is disabled", "host", egress.Host(c.URL), "problem", why.Code)
+}
+
+// post sends a body, and returns the start of a 2xx answer.
+func (s *Sender) post(ctx context.Context, url string, body []byte) ([]byte, error) {
+	const longest = 4 << 10
+	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
+	defer cancel()
+	// The empty header is not sent. It lets net/http repeat the request if the receiver has just closed an idle connection.
+	resp, err := s.client.Do(ctx, http.MethodPost, url, http.Header{"Idempotency-Key": nil}, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	answer, _ := io.ReadAll(io.LimitReader(resp.Body, longest)) // the status has already said that the body was taken
+	return answer, nil
 }
 
 // explain is [egress.Explain] with advice for a receiver, where a feed's server would get other advice.
