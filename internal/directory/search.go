@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// MaxQuery is the most bytes of text in a query.
-	MaxQuery = 4096
+	// maxQuery is the most bytes of text in a query.
+	maxQuery = 4096
 	// pageBytes ends a page of large records early.
 	pageBytes = 4 << 20
 )
@@ -98,8 +98,8 @@ func (d *Directory) Count(ctx context.Context, q Query, field search.Field, limi
 
 // ask calls answer with a query for the index, once that is built and it is this query's turn.
 func (d *Directory) ask(ctx context.Context, q Query, answer func(*store.View, search.Query) error) error {
-	if len(q.Text) > MaxQuery {
-		return feedhttp.NewProblem(http.StatusBadRequest, "bad_parameter", "The query is longer than the limit of %d bytes; shorten it.", MaxQuery)
+	if len(q.Text) > maxQuery {
+		return feedhttp.NewProblem(http.StatusBadRequest, "bad_parameter", "The query is longer than the limit of %d bytes; shorten it.", maxQuery)
 	}
 	query := search.Query{Text: d.LocalName(strings.TrimSpace(q.Text)), Filters: slices.Clone(q.Filters)}
 	for field, value := range map[search.Field]string{search.Capability: q.Capability, search.Interface: q.Interface, search.Tag: q.Tag} {

@@ -3,12 +3,14 @@ package ui
 import (
 	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
 
 	"verifeed/internal/directory"
 	"verifeed/internal/store"
 	"verifeed/profiles/capability"
 	"verifeed/profiles/registry"
+	"verifeed/web"
 )
 
 // What the search shows: agents to a page, matching capabilities of each, and things that the text names.
@@ -26,13 +28,11 @@ type agentList struct {
 func (l *agentList) Link(filter, value string) string { return l.at("ui/agents", filter, value) }
 
 func (l *agentList) at(path, parameter, value string) string {
-	pairs := []string{"q", l.Text, "capability", l.Capability, "interface", l.Interface, "tag", l.Tag, "cursor", ""}
-	for i := 0; i < len(pairs); i += 2 {
-		if pairs[i] == parameter {
-			pairs[i+1] = value
-		}
+	query := web.Query("q", l.Text, "capability", l.Capability, "interface", l.Interface, "tag", l.Tag)
+	if query.Del(parameter); value != "" {
+		query.Set(parameter, value)
 	}
-	return link(path, pairs...)
+	return (&url.URL{Path: path, RawQuery: query.Encode()}).String()
 }
 
 // Filtered reports whether anything narrows the list.

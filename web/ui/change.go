@@ -12,6 +12,7 @@ import (
 	"verifeed/internal/store"
 	"verifeed/profiles/capability"
 	"verifeed/profiles/registry"
+	"verifeed/web"
 )
 
 // maxListedRecord is the largest record that is read for one row of a list, so that no agent can slow a page of others.
@@ -100,7 +101,7 @@ var (
 	}
 )
 
-func why(reason string) string { return cmp.Or(reasons[reason], clip(200, reason)) }
+func why(reason string) string { return cmp.Or(reasons[reason], web.Abridge(reason, 200)) }
 
 func newChange(e *feed.Entry) *change {
 	return &change{Entry: e, At: parseTime(e.IssuedAt), Verb: cmp.Or(verbs[e.Type], "other"), Before: feed.NoSeq}

@@ -32,7 +32,7 @@ type Pages struct {
 	site     *web.Site
 	health   *api.Health
 	controls *api.Controls // nil on a mirror
-	sections []Section
+	sections []section
 	sessions *sessions
 	origins  http.CrossOriginProtection
 	attempts *web.Limiter  // strangers' sign-ins and checks

@@ -9,7 +9,6 @@ import (
 	"verifeed/internal/federation"
 	"verifeed/publish"
 	"verifeed/web/api"
-	"verifeed/web/ui"
 )
 
 // Witnessing is how a follower or a mirror checks what it is shown.
@@ -39,6 +38,6 @@ func (n *Node) openPeers(c Config, publisher *publish.Publisher, intake *ingest.
 		Interval: c.GossipInterval, Timeout: c.FetchTimeout, Now: env.Now, Logger: env.Logger,
 	})
 	n.Peers, n.parts = peers, append(n.parts, peers.Run)
-	n.pages.AddSection(ui.Peers(peers))
+	n.pages.ShowPeers(peers)
 	api.MountPeers(n.Site, n.metrics, peers)
 }

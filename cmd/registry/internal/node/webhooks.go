@@ -7,7 +7,6 @@ import (
 	"verifeed/internal/statedir"
 	"verifeed/publish/webhook"
 	"verifeed/web/api"
-	"verifeed/web/ui"
 )
 
 // WebhookQuotas bound strangers' webhooks.
@@ -32,6 +31,6 @@ func (n *Node) openWebhooks(ctx context.Context, c Config, blocks *statedir.Bloc
 	n.Webhooks, n.parts = sender, append(n.parts, sender.Run)
 	n.health.Backlogs = append(n.health.Backlogs, func(_ context.Context, backlog map[string]int64) { backlog["webhooks"] = sender.Backlog() })
 	api.MountWebhooks(n.Site, n.metrics, sender)
-	n.pages.AddSection(ui.Webhooks(sender))
+	n.pages.ShowWebhooks(sender)
 	return nil
 }
