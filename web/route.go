@@ -51,11 +51,20 @@ func newAPI(s *Site) huma.API {
 	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"operator": {Type: "http", Scheme: "bearer"}}
 	config.Components.Schemas.RegisterTypeAlias(reflect.TypeFor[jsontext.Value](), reflect.TypeFor[map[string]any]())
 	format := huma.Format{
-		Marshal:   func(w io.Writer, v any) error { return json.MarshalWrite(w, v, jsontext.AllowInvalidUTF8(true)) },
+		Marshal:   func(w io.Writer, v any) error { return Encode(w, v) },
 		Unmarshal: func(data []byte, v any) error { return json.Unmarshal(data, v) },
 	}
 	config.Formats = map[string]huma.Format{"application/json": format, "json": format}
 	return humago.New(s.Mux, config)
+}
+
+// Encode answers with a value as JSON, in one write, which is what counts it among the bytes in flight.
+func Encode(w io.Writer, value any, options ...json.Options) error {
+	data, err := json.Marshal(value, jsontext.AllowInvalidUTF8(true), json.JoinOptions(options...))
+	if err == nil {
+		_, _ = w.Write(data) // fails only if the client has gone, or has been refused
+	}
+	return err
 }
 
 // A Route is one operation of the API.
@@ -94,16 +103,16 @@ func (r Route) operation() huma.Operation {
 
 // Register mounts a route whose input huma reads and checks, and whose answer is JSON.
 func Register[In, Out any](s *Site, route Route, handle func(context.Context, *In) (Out, error)) {
-	type answer struct{ Body Out }
+	type reply struct{ Body Out }
 	op := route.operation()
 	op.Middlewares = huma.Middlewares{func(ctx huma.Context, next func(huma.Context)) {
 		if r, w := humago.Unwrap(ctx); s.admitted(w, r, route) {
 			next(ctx)
 		}
 	}}
-	huma.Register(s.API, op, func(ctx context.Context, in *In) (*answer, error) {
+	huma.Register(s.API, op, func(ctx context.Context, in *In) (*reply, error) {
 		out, err := handle(ctx, in)
-		return &answer{out}, s.Problem(ctx, route.Pattern, err)
+		return &reply{out}, s.Problem(ctx, route.Pattern, err)
 	})
 }
 

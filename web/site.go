@@ -43,13 +43,14 @@ type Site struct {
 	Stamp func(http.Header)
 
 	strangers *Limiter
+	outflow   outflow
 }
 
 // NewSite returns a site that serves only its own description.
 func NewSite(config Config) *Site {
 	s := &Site{Config: config, Mux: http.NewServeMux(), Closing: make(chan struct{})}
 	s.strangers = NewLimiter(float64(config.RateLimit), burstSeconds*config.RateLimit+Costly)
-	s.API = newAPI(s)
+	s.API, s.outflow.clients = newAPI(s), map[string]*share{}
 	return s
 }
 
@@ -75,5 +76,7 @@ func (s *Site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	token, _ := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
 	caller := Caller{Operator: s.IsToken(token), Address: s.clientAddress(r)}
-	s.Mux.ServeHTTP(w, r.WithContext(WithCaller(r.Context(), caller)))
+	counted := &answer{ResponseWriter: w, outflow: &s.outflow, client: caller.Stranger()}
+	s.Mux.ServeHTTP(counted, r.WithContext(WithCaller(r.Context(), caller)))
+	counted.end()
 }

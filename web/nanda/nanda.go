@@ -8,7 +8,6 @@ import (
 	"strconv"
 
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"verifeed/feed/feedhttp"
 	"verifeed/internal/directory"
@@ -44,10 +43,10 @@ func (f family) handle(pattern, summary string, query map[string]string, handle 
 			w.WriteHeader(problem.Status)
 			answer = f.refusal(problem)
 		}
-		if answer != nil {
-			_ = json.MarshalWrite(w, answer, jsontext.AllowInvalidUTF8(true), json.Deterministic(true)) // fails only if the client has gone
+		if answer == nil {
+			return nil
 		}
-		return nil
+		return web.Encode(w, answer, json.Deterministic(true))
 	})
 }
 
