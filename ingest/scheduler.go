@@ -35,7 +35,7 @@ type Scheduler struct {
 	Bus      Bus
 	Interval time.Duration // between polls of a feed
 	PerHost  int           // jobs at one host at once
-	Deadline time.Duration // after which a job that has not ended is issued again
+	Deadline time.Duration // after which a job that nothing has been heard of is issued again
 	Halted   func() bool   // nothing can be committed, so nothing is issued
 	Now      func() time.Time
 	Logger   *slog.Logger
@@ -91,6 +91,15 @@ func (s *Scheduler) Arrived(ticket uint64) {
 		if t.lane.arrived++; s.busy[t.lane] && t.lane.running-t.lane.arrived <= s.PerHost/2 {
 			s.rouse()
 		}
+	}
+}
+
+// Working puts off the deadline of a job that its worker is still at.
+func (s *Scheduler) Working(ticket uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if t := s.running[ticket]; t != nil {
+		s.agenda.set(t, s.now().Add(s.Deadline))
 	}
 }
 

@@ -32,10 +32,28 @@ func NewWorker(b Bus, client *egress.Client, timeout time.Duration, spoolDir str
 // Run does jobs until ctx ends. The bus bounds how many there are at once.
 func (w *Worker) Run(ctx context.Context) error {
 	return w.bus.Jobs(ctx, func(job *bus.Job) {
+		defer w.reassure(ctx, job)()
 		if err := w.do(ctx, job); err != nil && ctx.Err() == nil {
 			w.logger.Error("a job's result could not be sent", "feed", job.Cursor.FeedID, "error", err)
 		}
 	})
+}
+
+// reassure tells the scheduler, until it is stopped, that a job goes on. One that
+// waits its turn for memory would otherwise be issued again, and lengthen the queue.
+func (w *Worker) reassure(ctx context.Context, job *bus.Job) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	timer := time.AfterFunc(w.timeout, func() {
+		for ticks := time.Tick(w.timeout); ; {
+			_ = w.bus.SendRun(ctx, &bus.Run{FeedID: job.Cursor.FeedID, Working: job.Ticket}) // if it is lost, the job may be repeated
+			select {
+			case <-ticks:
+			case <-ctx.Done():
+				return
+			}
+		}
+	})
+	return func() { timer.Stop(); cancel() }
 }
 
 func (w *Worker) do(ctx context.Context, job *bus.Job) error {

@@ -42,6 +42,8 @@ type Bus struct {
 	Replicas int
 	// Arrived, if set, is told each run's ticket as [Bus.Runs] receives it, before it waits for the writer.
 	Arrived func(ticket uint64)
+	// Working, if set, is told of each job that its worker is still at.
+	Working func(ticket uint64)
 
 	conn       *nats.Conn
 	js         jetstream.JetStream

@@ -49,6 +49,8 @@ type Run struct {
 	Outcome   *Outcome // of a job, on its last run
 	// Ticket is that of the job or push that this run ends, or 0.
 	Ticket uint64
+	// Working, if set, is the ticket of a job that goes on, and all that the run says.
+	Working uint64
 }
 
 // A Document is canonical bytes, and their digest.

@@ -74,6 +74,11 @@ func (b *Bus) receiveRuns(ctx context.Context, arrivals chan<- arrival, waiting 
 				b.discard(m, err)
 				return
 			}
+			if run.Working != 0 && b.Working != nil {
+				b.Working(run.Working)
+				_ = m.Ack() // if it is lost, the job gets a little more time
+				return
+			}
 			// While the disk is full, the whole stream is delivered again and again.
 			a := arrival{m, placeOf(m), run}
 			if _, repeated := waiting.LoadOrStore(a.place, nil); repeated {

@@ -48,7 +48,7 @@ func (n *Node) openBus(ctx context.Context, c Config, env Environment, log *chan
 		return nil, err
 	}
 	n.onClose(func() error { b.Close(); return nil })
-	b.Arrived = scheduler.Arrived
+	b.Arrived, b.Working = scheduler.Arrived, scheduler.Working
 	if b.Slots, err = c.NATS.Slots, b.Declare(ctx, log.Keys()[0].FeedID); err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"verifeed/cmd/registry/internal/nodetest"
 	"verifeed/feed/feedhttp"
@@ -57,5 +58,28 @@ func TestAHostIsFetchedDuringACommitAndWithinItsLimit(t *testing.T) {
 	free()
 	for _, f := range feeds {
 		r.AwaitTip(f)
+	}
+}
+
+func TestAJobThatWaitsPastItsDeadlineIsNotIssuedAgain(t *testing.T) {
+	t.Parallel()
+	var (
+		reports, sends atomic.Int64
+		f              = feedtest.New("waiting")
+	)
+	nodetest.Locate(f, "")
+	r := nodetest.Start(t, func(r *nodetest.Registry) { r.Config.FetchTimeout = 500 * time.Millisecond },
+		gated(func(step string, run *bus.Run) bool {
+			if run.Working != 0 {
+				reports.Add(1)
+			} else if step == "verified" && len(run.Entries) > 0 {
+				sends.Add(1)
+				nodetest.Eventually(func() bool { return reports.Load() > 5 || sends.Load() > 1 })
+			}
+			return true
+		}))
+	r.Add(f)
+	if r.AwaitTip(f); sends.Load() != 1 {
+		t.Errorf("the page was fetched and verified %d times", sends.Load())
 	}
 }
