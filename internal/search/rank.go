@@ -5,8 +5,6 @@ import (
 	"math"
 	"slices"
 	"sync"
-
-	"verifeed/profiles/registry"
 )
 
 // BM25's parameters are low, so that having more of the words matters most. The
@@ -152,12 +150,12 @@ func (pl *plan) relevance(score float32) float64 {
 
 // match tests an agent's current record, which the index may not have seen.
 // It returns the capabilities that score at least half of the best, best first.
-func (pl *plan) match(row int64, record *registry.Record) (names []string, found bool) {
+func (pl *plan) match(hit Hit) (names []string, found bool) {
 	var (
 		sheet     []tally
 		documents []document
 	)
-	for _, t := range analyze(nil, record) {
+	for _, t := range hit.terms() {
 		if t.field() == opening {
 			sheet, documents = append(sheet, tally{}), append(documents, document{damping: damping(t.length())})
 		} else {
@@ -173,10 +171,10 @@ func (pl *plan) match(row int64, record *registry.Record) (names []string, found
 	slices.SortFunc(passing, better)
 	for _, r := range passing {
 		if (r.score > 0 || pl.all) && r.score >= passing[0].score/2 {
-			names = append(names, record.Skills[r.row].ID)
+			names = append(names, hit.Record.Skills[r.row].ID)
 		}
 	}
-	return names, names != nil || passing != nil && (sheet[0].score > 0 || row == pl.named)
+	return names, names != nil || passing != nil && (sheet[0].score > 0 || hit.Agent.N == pl.named)
 }
 
 // count adds a term to the last document of a sheet.

@@ -23,6 +23,16 @@ type Hit struct {
 	Body      []byte   // the record's canonical form
 	Relevance float64  // from 0 to 1
 	Matched   []string // capabilities, best first; none if only the agent's own name or text matched
+
+	saved []byte // the record's terms, which are deleted with it, or nil
+}
+
+// terms analyses the record only if that has not been done and saved.
+func (h Hit) terms() []term {
+	if h.saved == nil {
+		return analyze(nil, h.Record)
+	}
+	return decode(make([]term, 0, len(h.saved)/8), h.saved)
 }
 
 // drift is how many places an agent may move between two pages of a search, and still mark where the first ended.
@@ -58,7 +68,7 @@ func (x *Index) Search(v *store.View, q Query, cursor int64, limit int, next fun
 			continue
 		}
 		var found bool
-		if hit.Matched, found = pl.match(hit.Agent.N, hit.Record); found {
+		if hit.Matched, found = pl.match(hit); found {
 			hit.Relevance = pl.relevance(best[rank].score)
 			more = next(hit)
 		}
@@ -97,7 +107,7 @@ func (x *Index) ask(v *store.View, q Query, answer func(*postings, *plan)) (*pla
 
 // current reads the agent in a row. The record is nil unless it is listed and its record is in hand.
 func current(v *store.View, row int64) (hit Hit, err error) {
-	if hit.Agent, hit.Body, err = v.AgentInRow(row); hit.Body != nil && err == nil {
+	if hit.Agent, hit.Body, hit.saved, err = v.AgentInRow(row); hit.Body != nil && err == nil {
 		hit.Record, err = registry.ParseRecord(hit.Body)
 	}
 	return hit, err

@@ -325,7 +325,7 @@ func TestAnUpdatedIndexRanksAsANewOneDoes(t *testing.T) {
 			r.Fatalf("got %v of %d, want %v", got, gotTotal, want)
 		}
 		for row, a := range last {
-			_, matches := pl.match(row, a.Record(t))
+			_, matches := pl.match(Hit{Agent: &store.Agent{N: row}, Record: a.Record(t)})
 			if matches != slices.ContainsFunc(want, func(r ranked) bool { return r.row == row }) {
 				r.Fatalf("the index and the record disagree on agent %d", row)
 			}

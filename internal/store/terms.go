@@ -46,9 +46,10 @@ func (v *View) WithRecords(rows []int64) ([]int64, error) {
 		args{asJSON[[]int64]{&rows}}, itself[int64])
 }
 
-// AgentInRow returns the listed agent in a row, or nil, and its record if that is in hand.
-func (v *View) AgentInRow(n int64) (a *Agent, record []byte, err error) {
-	a, err = first(v.conn, `SELECT `+agentColumns+`, body FROM agents LEFT JOIN records USING (seq) WHERE n = ? AND listed`, args{n},
-		func(a *Agent) []any { return append(a.columns(), &record) })
-	return a, record, err
+// AgentInRow returns the listed agent in a row, or nil, with its record and its terms if they are stored.
+func (v *View) AgentInRow(n int64) (a *Agent, record, terms []byte, err error) {
+	a, err = first(v.conn, `SELECT `+agentColumns+`, body, (SELECT body FROM terms WHERE agent = n)
+		FROM agents LEFT JOIN records USING (seq) WHERE n = ? AND listed`, args{n},
+		func(a *Agent) []any { return append(a.columns(), &record, &terms) })
+	return a, record, terms, err
 }
