@@ -127,12 +127,7 @@ func (c *agentStatusCmd) Run(ctx context.Context, parent *agentCmd) error {
 			return err
 		}
 		standing := agentStanding{*status, log.Tip().Seq, err == nil}
-		if c.JSON {
-			err = printJSON(standing)
-		} else {
-			err = printFields(standing.rows())
-		}
-		if err != nil {
+		if err := c.print(standing, func() error { return printFields(standing.rows()) }); err != nil {
 			return err
 		}
 		if status.State != "new" && status.State != "following" {

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"verifeed/internal/directory"
-	"verifeed/profiles/capability"
+	"verifeed/web"
 )
 
 type agentsCmd struct {
@@ -26,14 +26,14 @@ type agentFilters struct {
 	Tag        string `help:"Only agents with a capability that has this tag."`
 }
 
-func (f agentFilters) print(ctx context.Context, flags *listFlags, text, empty string) error {
+func (f agentFilters) list(ctx context.Context, flags *listFlags, text, empty string) error {
 	if f != (agentFilters{}) {
 		empty = "No agent passes these filters."
 	}
-	return printList(ctx, flags, "/v1/agents", query("q", text, "capability", f.Capability, "interface", f.Interface, "tag", f.Tag), empty,
+	return printList(ctx, flags, "/v1/agents", web.Query("q", text, "capability", f.Capability, "interface", f.Interface, "tag", f.Tag), empty,
 		[]string{"AGENT", "NAME", "CAPABILITIES", "ENDPOINT"}, func(item directory.Item) []string {
 			record := item.Facts()
-			return []string{item.AgentID, brief(record.Label, 30), brief(strings.Join(item.Match.First(record), ", "), 50), cmp.Or(item.Endpoint, "-")}
+			return []string{item.AgentID, web.Abridge(record.Label, 30), web.Abridge(strings.Join(item.Match.First(record), ", "), 50), cmp.Or(item.Endpoint, "-")}
 		})
 }
 
@@ -43,50 +43,38 @@ type agentsListCmd struct {
 }
 
 func (c *agentsListCmd) Run(ctx context.Context) error {
-	return c.print(ctx, &c.listFlags, "", "No agents are listed. Subscribe to one with `registry feeds add URL`.")
+	return c.list(ctx, &c.listFlags, "", "No agents are listed. Subscribe to one with `registry feeds add URL`.")
 }
 
 type agentsSearchCmd struct {
 	Text []string `arg:"" help:"What you need, in your own words; or a DID, short name, alias, URN or endpoint."`
 	agentFilters
-	serverFlags
-	jsonFlag
+	reportFlags
 	Limit int `default:"10" placeholder:"N" help:"Print at most this many; 0 is all (default: 10)."`
 }
 
 func (c *agentsSearchCmd) Run(ctx context.Context) error {
-	return c.print(ctx, &listFlags{c.serverFlags, c.jsonFlag, c.Limit}, strings.Join(c.Text, " "), "No agent matches. Try other words.")
-}
-
-// brief cuts text to fit a column.
-func brief(text string, width int) string {
-	if clipped := capability.Clip(text, width); clipped != text {
-		return clipped + "…"
-	}
-	return text
+	return c.list(ctx, &listFlags{c.reportFlags, c.Limit}, strings.Join(c.Text, " "), "No agent matches. Try other words.")
 }
 
 type agentsShowCmd struct {
 	Name string `arg:"" name:"did" help:"The agent's DID, short name, alias or URN."`
-	serverFlags
-	jsonFlag
+	reportFlags
 }
 
 func (c *agentsShowCmd) Run(ctx context.Context) error {
-	item, err := call[directory.Item](ctx, &c.serverFlags, http.MethodGet, "/v1/agents/"+url.PathEscape(c.Name), nil)
-	switch {
-	case err != nil:
-		return err
-	case c.JSON:
-		return printJSON(item)
-	}
+	_, err := report(ctx, &c.reportFlags, http.MethodGet, "/v1/agents/"+url.PathEscape(c.Name), nil, printAgent)
+	return err
+}
+
+func printAgent(item directory.Item) error {
 	record := item.Facts()
 	basis := record.Metadata.Basis
 	rows := [][]string{
 		{"agent", item.AgentID},
 		{"name", record.Label},
 		{"alias", basis.Alias},
-		{"description", brief(record.Description, 200)},
+		{"description", web.Abridge(record.Description, 200)},
 		{"endpoint", item.Endpoint},
 		{"record", fmt.Sprintf("%s, in entry %d of the log", item.FactsHash, item.Seq)},
 	}
@@ -99,7 +87,7 @@ func (c *agentsShowCmd) Run(ctx context.Context) error {
 	printf("")
 	rows = [][]string{{"CAPABILITY", "INTERFACE", "DESCRIPTION"}}
 	for _, skill := range record.Skills {
-		rows = append(rows, []string{skill.ID, brief(basis.Capabilities[skill.ID].Interface, 40), brief(skill.Description, 80)})
+		rows = append(rows, []string{skill.ID, web.Abridge(basis.Capabilities[skill.ID].Interface, 40), web.Abridge(skill.Description, 80)})
 	}
 	return printTable(rows)
 }

@@ -45,18 +45,10 @@ func (c *agentsProveCmd) Run(ctx context.Context) error {
 	if err != nil {
 		return explainFollowing(err)
 	}
-	if c.JSON {
-		err = printJSON(proof)
-	} else {
-		err = c.print(proof)
-	}
-	if !proof.OK() {
-		return cmp.Or(err, errReported)
-	}
-	return err
+	return failUnless(proof.OK(), c.print(proof, func() error { return c.printProof(proof) }))
 }
 
-func (c *agentsProveCmd) print(proof *subscriber.Proof) error {
+func (c *agentsProveCmd) printProof(proof *subscriber.Proof) error {
 	if proof.Verdict == subscriber.ProvedFromCheckpoint {
 		printf("%s %d", proof.Verdict, *proof.Checkpoint)
 	} else {

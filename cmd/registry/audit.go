@@ -14,25 +14,17 @@ type auditCmd struct {
 
 func (c *auditCmd) Run(ctx context.Context) error {
 	bar := newProgress(0)
-	report, err := audit.Run(ctx, audit.Options{Data: c.Data, State: c.State(), Progress: func(done, total int64) {
+	found, err := audit.Run(ctx, audit.Options{Data: c.Data, State: c.State(), Progress: func(done, total int64) {
 		bar.SetTotal(total).SetCurrent(done)
 	}})
 	bar.Finish()
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case c.JSON:
-		err = printJSON(report)
-	default:
-		c.print(report)
 	}
-	if err == nil && !report.OK {
-		return errReported
-	}
-	return err
+	return failUnless(found.OK, c.print(found, func() error { printAudit(found); return nil }))
 }
 
-func (c *auditCmd) print(r *audit.Report) {
+func printAudit(r *audit.Report) {
 	for _, fault := range r.Faults {
 		printf("%s", fault.String())
 	}

@@ -68,10 +68,33 @@ func call[T any](ctx context.Context, f *serverFlags, method, path string, body 
 	return answer, err
 }
 
-// listFlags is embedded by commands that print a list.
-type listFlags struct {
+// reportFlags is embedded by commands that print what a running registry answers.
+type reportFlags struct {
 	serverFlags
 	jsonFlag
+}
+
+// report calls a route, and prints its answer as JSON or as text.
+func report[T any](ctx context.Context, f *reportFlags, method, path string, body any, text func(T) error) (T, error) {
+	answer, err := call[T](ctx, &f.serverFlags, method, path, body)
+	if err != nil {
+		return answer, err
+	}
+	return answer, f.print(answer, func() error { return text(answer) })
+}
+
+// remove deletes what a path names, and then prints a line about its name.
+func (f *serverFlags) remove(ctx context.Context, path, format, name string) error {
+	_, err := call[api.Done](ctx, f, http.MethodDelete, path, nil)
+	if err == nil {
+		printf(format, name)
+	}
+	return err
+}
+
+// listFlags is embedded by commands that print a list.
+type listFlags struct {
+	reportFlags
 	Limit int `placeholder:"N" help:"Print at most this many (default: all)."`
 }
 
@@ -108,15 +131,4 @@ func printList[T any](ctx context.Context, f *listFlags, path string, query url.
 		return nil
 	}
 	return printTable(rows)
-}
-
-// query makes parameters from names and values, leaving out the empty ones.
-func query(pairs ...string) url.Values {
-	values := url.Values{}
-	for i := 0; i < len(pairs); i += 2 {
-		if pairs[i+1] != "" {
-			values.Set(pairs[i], pairs[i+1])
-		}
-	}
-	return values
 }

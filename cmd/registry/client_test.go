@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"testing"
 )
 
@@ -12,7 +13,7 @@ func TestAListGoesOnPastAnEmptyPage(t *testing.T) {
 	registry := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _, _ = fmt.Fprint(w, pages[r.FormValue("cursor")]) }))
 	defer registry.Close()
 	var got string
-	err := printList(t.Context(), &listFlags{serverFlags: serverFlags{Server: registry.URL}}, "/v1/agents", query(), "", nil,
+	err := printList(t.Context(), &listFlags{reportFlags: reportFlags{serverFlags: serverFlags{Server: registry.URL}}}, "/v1/agents", url.Values{}, "", nil,
 		func(item string) []string { got += item; return nil })
 	if err != nil || got != "found" {
 		t.Errorf("listed %q (%v)", got, err)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"time"
@@ -8,12 +9,7 @@ import (
 	"verifeed/feed/feedhttp"
 )
 
-func printStatus(s feedhttp.Status, asJSON bool) error {
-	if asJSON {
-		return printJSON(s)
-	}
-	return printFields(statusRows(s))
-}
+func printStatus(s feedhttp.Status) error { return printFields(statusRows(s)) }
 
 // statusRows says how a registry sees a feed.
 func statusRows(s feedhttp.Status) [][]string {
@@ -42,11 +38,17 @@ func statusRows(s feedhttp.Status) [][]string {
 	for _, skip := range s.Skips {
 		rows = append(rows, []string{fmt.Sprintf("  entry %d", skip.Seq), skip.Cause})
 	}
-	if p := s.Problem; p != nil {
-		rows = append(rows, []string{"problem", p.Code + ": " + p.Message}, []string{"cause", p.Detail})
-	}
-	return rows
+	return append(rows, problemRows(s.Problem)...)
 }
+
+func problemRows(p *feedhttp.Trouble) [][]string {
+	if p == nil {
+		return nil
+	}
+	return [][]string{{"problem", p.Code + ": " + p.Message}, {"cause", p.Detail}}
+}
+
+func problemCode(p *feedhttp.Trouble) string { return cmp.Or(p, &feedhttp.Trouble{Code: "-"}).Code }
 
 func seqText(seq *int64) string {
 	if seq == nil {

@@ -9,6 +9,7 @@ import (
 
 	"verifeed/feed/feedhttp"
 	"verifeed/internal/store"
+	"verifeed/web"
 	"verifeed/web/api"
 )
 
@@ -28,56 +29,48 @@ type feedsCmd struct {
 	Blocks  feedsBlocksCmd  `cmd:"" help:"List blocks."`
 }
 
-// statusFlags is embedded by commands that end by printing a feed's status.
-type statusFlags struct {
-	serverFlags
-	jsonFlag
-}
-
 // oneFeed is embedded by commands about one feed.
 type oneFeed struct {
 	Name string `arg:"" name:"did" help:"The feed's DID, short name or alias."`
-	statusFlags
+	reportFlags
 }
 
 func feedPath(name string) string { return "/v1/feeds/" + url.PathEscape(name) }
 
 // request calls one of the feed's routes, and prints the status that it answers with.
 func (c *oneFeed) request(ctx context.Context, method, action string, body any) error {
-	status, err := call[feedhttp.Status](ctx, &c.serverFlags, method, feedPath(c.Name)+action, body)
-	if err != nil {
-		return err
-	}
-	return printStatus(status, c.JSON)
+	_, err := report(ctx, &c.reportFlags, method, feedPath(c.Name)+action, body, printStatus)
+	return err
+}
+
+func (c *reportFlags) printStatus(s feedhttp.Status) error {
+	return c.print(s, func() error { return printStatus(s) })
 }
 
 // pollPatience is how long a command waits to say how a poll went.
 const pollPatience = 10 * time.Second
 
 // printPolled prints a feed's status once it has been checked again, and fails if the feed does.
-func (c *statusFlags) printPolled(ctx context.Context, status feedhttp.Status) (err error) {
+func (c *reportFlags) printPolled(ctx context.Context, status feedhttp.Status) (err error) {
 	before, deadline := *cmp.Or(status.CheckedAt, new(time.Time)), time.Now().Add(pollPatience)
 	for pause := 5 * time.Millisecond; status.CheckedAt == nil || status.CheckedAt.Equal(before); pause = min(2*pause, 200*time.Millisecond) {
 		if time.Now().After(deadline) {
 			notef("The feed has not been read yet; `registry feeds show` will say how it went.")
-			return printStatus(status, c.JSON)
+			return c.printStatus(status)
 		}
 		time.Sleep(pause)
 		if status, err = call[feedhttp.Status](ctx, &c.serverFlags, http.MethodGet, feedPath(status.FeedID), nil); err != nil {
 			return err
 		}
 	}
-	if err = printStatus(status, c.JSON); status.State == store.Failing || status.State == store.Forked {
-		return cmp.Or(err, errReported)
-	}
-	return err
+	return failUnless(status.State != store.Failing && status.State != store.Forked, c.printStatus(status))
 }
 
 type feedsAddCmd struct {
 	URL      string `arg:"" optional:"" help:"Where the feed is polled. Leave it out for a feed that is only pushed."`
 	ID       string `placeholder:"DID" help:"The feed's DID. Without it, the one at the URL is taken."`
 	Endpoint string `placeholder:"URL" help:"The endpoint to list in place of the agent's own."`
-	statusFlags
+	reportFlags
 }
 
 func (c *feedsAddCmd) Run(ctx context.Context) error {
@@ -90,11 +83,11 @@ func (c *feedsAddCmd) Run(ctx context.Context) error {
 		return err
 	case c.URL != "" && (status.State == store.New || status.State == store.Failing):
 		if status.CheckedAt != nil {
-			return (&feedsPollCmd{oneFeed{status.FeedID, c.statusFlags}}).Run(ctx)
+			return (&feedsPollCmd{oneFeed{status.FeedID, c.reportFlags}}).Run(ctx)
 		}
 		return c.printPolled(ctx, status)
 	}
-	return printStatus(status, c.JSON)
+	return c.printStatus(status)
 }
 
 type feedsListCmd struct {
@@ -103,9 +96,9 @@ type feedsListCmd struct {
 }
 
 func (c *feedsListCmd) Run(ctx context.Context) error {
-	return printList(ctx, &c.listFlags, "/v1/feeds", query("state", c.State), "No feeds. Add one with `registry feeds add URL`.",
+	return printList(ctx, &c.listFlags, "/v1/feeds", web.Query("state", c.State), "No feeds. Add one with `registry feeds add URL`.",
 		[]string{"FEED", "STATE", "SEQ", "CHECKED", "PROBLEM", "URL"}, func(s feedhttp.Status) []string {
-			return []string{s.FeedID, s.State, seqText(s.Seq), ago(s.CheckedAt), cmp.Or(s.Problem, &feedhttp.Trouble{Code: "-"}).Code, cmp.Or(s.URL, "-")}
+			return []string{s.FeedID, s.State, seqText(s.Seq), ago(s.CheckedAt), problemCode(s.Problem), cmp.Or(s.URL, "-")}
 		})
 }
 
@@ -156,9 +149,5 @@ type feedsRemoveCmd struct {
 }
 
 func (c *feedsRemoveCmd) Run(ctx context.Context) error {
-	_, err := call[api.Done](ctx, &c.serverFlags, http.MethodDelete, feedPath(c.Name), nil)
-	if err == nil {
-		printf("removed %s", c.Name)
-	}
-	return err
+	return c.remove(ctx, feedPath(c.Name), "removed %s", c.Name)
 }

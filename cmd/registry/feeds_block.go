@@ -44,15 +44,11 @@ func (c *feedsBlockCmd) Run(ctx context.Context) error {
 type feedsUnblockCmd struct{ blockTarget }
 
 func (c *feedsUnblockCmd) Run(ctx context.Context) error {
-	_, err := call[api.Done](ctx, &c.serverFlags, http.MethodDelete, "/v1/blocks/"+url.PathEscape(c.Target), nil)
-	if err == nil {
-		printf("unblocked %s; what was erased can be added again", c.Target)
-	}
-	return err
+	return c.remove(ctx, "/v1/blocks/"+url.PathEscape(c.Target), "unblocked %s; what was erased can be added again", c.Target)
 }
 
 type feedsBlocksCmd struct{ listFlags }
 
 func (c *feedsBlocksCmd) Run(ctx context.Context) error {
-	return printList(ctx, &c.listFlags, "/v1/blocks", query(), "No blocks.", []string{"BLOCKED"}, func(b api.Block) []string { return []string{b.Target} })
+	return printList(ctx, &c.listFlags, "/v1/blocks", url.Values{}, "No blocks.", []string{"BLOCKED"}, func(b api.Block) []string { return []string{b.Target} })
 }

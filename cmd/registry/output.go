@@ -10,10 +10,8 @@ import (
 	"text/tabwriter"
 	"unicode"
 
-	"github.com/cheggaaa/pb/v3"
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"golang.org/x/term"
 )
 
 // Everything that a command prints goes through this file, so that no text of
@@ -22,6 +20,22 @@ import (
 // jsonFlag is embedded by commands that list or report.
 type jsonFlag struct {
 	JSON bool `help:"Print JSON."`
+}
+
+// print writes a value as JSON, or else calls text.
+func (f jsonFlag) print(v any, text func() error) error {
+	if f.JSON {
+		return printJSON(v)
+	}
+	return text()
+}
+
+// failUnless returns the error of printing, or else fails a command whose output says that all is not well.
+func failUnless(ok bool, printing error) error {
+	if ok || printing != nil {
+		return printing
+	}
+	return errReported
 }
 
 // printf writes a line to standard output.
@@ -102,13 +116,4 @@ func printTable(rows [][]string) error {
 // printFields writes names and values, leaving out the empty values.
 func printFields(rows [][]string) error {
 	return printTable(slices.DeleteFunc(rows, func(row []string) bool { return row[1] == "" }))
-}
-
-// newProgress returns a bar that shows only on a terminal. Call Finish on it.
-func newProgress(total int64) *pb.ProgressBar {
-	bar := pb.New64(total).SetTemplate(pb.Simple).Set(pb.CleanOnFinish, true)
-	if !term.IsTerminal(int(os.Stderr.Fd())) {
-		bar.SetWriter(io.Discard)
-	}
-	return bar.Start()
 }

@@ -1,14 +1,12 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net/http"
 	"net/url"
 
 	"verifeed/feed/feedhttp"
-	"verifeed/web/api"
 )
 
 type peersCmd struct {
@@ -23,25 +21,18 @@ type peersAddCmd struct {
 	ID    string `placeholder:"DID" help:"Its log's DID. Without it, the one at the URL is taken."`
 	Adopt bool   `help:"Also subscribe to its agents, verifying each feed first-hand."`
 	Share bool   `help:"Let anyone read our copy of its log, and name us its witness, although its URL is private."`
-	statusFlags
+	reportFlags
 }
 
 func (c *peersAddCmd) Run(ctx context.Context) error {
 	if err := checkDID("--id", c.ID); err != nil {
 		return err
 	}
-	_, err := c.printPeer(ctx, "/v1/peers", feedhttp.PeerRequest{URL: c.URL, FeedID: c.ID, Adopt: c.Adopt, Share: c.Share})
+	_, err := report(ctx, &c.reportFlags, http.MethodPost, "/v1/peers", feedhttp.PeerRequest{URL: c.URL, FeedID: c.ID, Adopt: c.Adopt, Share: c.Share}, printPeer)
 	return err
 }
 
-func (c *statusFlags) printPeer(ctx context.Context, path string, body any) (feedhttp.Peer, error) {
-	p, err := call[feedhttp.Peer](ctx, &c.serverFlags, http.MethodPost, path, body)
-	switch {
-	case err != nil:
-		return p, err
-	case c.JSON:
-		return p, printJSON(p)
-	}
+func printPeer(p feedhttp.Peer) error {
 	rows := [][]string{
 		{"log", p.FeedID},
 		{"url", p.URL},
@@ -52,19 +43,15 @@ func (c *statusFlags) printPeer(ctx context.Context, path string, body any) (fee
 		{"gossiped", ago(p.GossipedAt)},
 		{"pending", fmt.Sprint(p.Pending)},
 	}
-	if p.Problem != nil {
-		rows = append(rows, []string{"problem", p.Problem.Code + ": " + p.Problem.Message}, []string{"cause", p.Problem.Detail})
-	}
-	return p, printFields(rows)
+	return printFields(append(rows, problemRows(p.Problem)...))
 }
 
 type peersListCmd struct{ listFlags }
 
 func (c *peersListCmd) Run(ctx context.Context) error {
-	return printList(ctx, &c.listFlags, "/v1/peers", query(), "No peers. Add one with `registry peers add URL`.",
+	return printList(ctx, &c.listFlags, "/v1/peers", url.Values{}, "No peers. Add one with `registry peers add URL`.",
 		[]string{"LOG", "STATE", "SEQ", "ADOPT", "GOSSIPED", "PENDING", "PROBLEM", "URL"}, func(p feedhttp.Peer) []string {
-			problem := cmp.Or(p.Problem, &feedhttp.Trouble{Code: "-"})
-			return []string{p.FeedID, p.State, seqText(p.Seq), fmt.Sprint(p.Adopt), ago(p.GossipedAt), fmt.Sprint(p.Pending), problem.Code, p.URL}
+			return []string{p.FeedID, p.State, seqText(p.Seq), fmt.Sprint(p.Adopt), ago(p.GossipedAt), fmt.Sprint(p.Pending), problemCode(p.Problem), p.URL}
 		})
 }
 
@@ -77,15 +64,12 @@ func (c peerArg) path() string { return "/v1/peers/" + url.PathEscape(c.DID) }
 
 type peersSyncCmd struct {
 	peerArg
-	statusFlags
+	reportFlags
 }
 
 func (c *peersSyncCmd) Run(ctx context.Context) error {
-	p, err := c.printPeer(ctx, c.path()+"/sync", nil)
-	if err == nil && p.Problem != nil {
-		return errReported
-	}
-	return err
+	p, err := report(ctx, &c.reportFlags, http.MethodPost, c.path()+"/sync", nil, printPeer)
+	return failUnless(p.Problem == nil, err)
 }
 
 type peersRemoveCmd struct {
@@ -94,9 +78,5 @@ type peersRemoveCmd struct {
 }
 
 func (c *peersRemoveCmd) Run(ctx context.Context) error {
-	_, err := call[api.Done](ctx, &c.serverFlags, http.MethodDelete, c.path(), nil)
-	if err == nil {
-		printf("removed %s; feeds adopted from it stay subscribed", c.DID)
-	}
-	return err
+	return c.remove(ctx, c.path(), "removed %s; feeds adopted from it stay subscribed", c.DID)
 }

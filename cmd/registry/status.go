@@ -13,16 +13,14 @@ import (
 	"verifeed/web/api"
 )
 
-type statusCmd struct {
-	serverFlags
-	jsonFlag
-}
+type statusCmd struct{ reportFlags }
 
 func (c *statusCmd) Run(ctx context.Context) error {
-	status, err := call[api.Summary](ctx, &c.serverFlags, http.MethodGet, "/v1/status", nil)
-	if err != nil {
-		return err
-	}
+	status, err := report(ctx, &c.reportFlags, http.MethodGet, "/v1/status", nil, printSummary)
+	return failUnless(status.Problem == nil, err)
+}
+
+func printSummary(status api.Summary) error {
 	head := "none: the log is empty"
 	if h, err := feed.ParseHead(status.Head); err == nil {
 		head = fmt.Sprintf("entry %d, %s", h.Seq, h.Hash)
@@ -41,15 +39,7 @@ func (c *statusCmd) Run(ctx context.Context) error {
 	if status.Problem != nil {
 		rows = append(rows, []string{"problem", status.Problem.Message}, []string{"cause", status.Problem.Detail})
 	}
-	if c.JSON {
-		err = printJSON(status)
-	} else {
-		err = printFields(rows)
-	}
-	if status.Problem != nil {
-		return cmp.Or(err, errReported)
-	}
-	return err
+	return printFields(rows)
 }
 
 // counts lists those that are not zero.

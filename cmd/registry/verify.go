@@ -51,10 +51,7 @@ func (c *verifyCmd) Run(ctx context.Context) error {
 			printf("If it is meant to start after seq 0, give the hash of the entry before it with --prev-hash.")
 		}
 	}
-	if err == nil && !verdict.OK {
-		return errReported
-	}
-	return err
+	return failUnless(verdict.OK, err)
 }
 
 func (c *verifyCmd) expected() (feed.Expected, error) {

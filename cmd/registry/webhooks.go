@@ -8,7 +8,6 @@ import (
 	"net/url"
 
 	"verifeed/feed/feedhttp"
-	"verifeed/web/api"
 )
 
 type webhooksCmd struct {
@@ -21,21 +20,15 @@ type webhooksCmd struct {
 type webhooksAddCmd struct {
 	URL   string `arg:"" help:"Where pages are POSTed."`
 	Since *int64 `placeholder:"SEQ" help:"The last seq that the receiver holds (default: none, or where a known webhook was)."`
-	statusFlags
+	reportFlags
 }
 
 func (c *webhooksAddCmd) Run(ctx context.Context) error {
-	return c.printWebhook(ctx, http.MethodPost, "/v1/webhooks", feedhttp.WebhookRequest{URL: c.URL, Since: c.Since})
+	_, err := report(ctx, &c.reportFlags, http.MethodPost, "/v1/webhooks", feedhttp.WebhookRequest{URL: c.URL, Since: c.Since}, printWebhook)
+	return err
 }
 
-func (c *statusFlags) printWebhook(ctx context.Context, method, path string, body any) error {
-	w, err := call[feedhttp.Webhook](ctx, &c.serverFlags, method, path, body)
-	switch {
-	case err != nil:
-		return err
-	case c.JSON:
-		return printJSON(w)
-	}
+func printWebhook(w feedhttp.Webhook) error {
 	rows := [][]string{
 		{"id", w.ID},
 		{"url", w.URL},
@@ -47,19 +40,15 @@ func (c *statusFlags) printWebhook(ctx context.Context, method, path string, bod
 	if w.FailingSince != nil {
 		rows = append(rows, []string{"first failed", ago(w.FailingSince)})
 	}
-	if p := w.Problem; p != nil {
-		rows = append(rows, []string{"problem", p.Code + ": " + p.Message}, []string{"cause", p.Detail})
-	}
-	return printFields(rows)
+	return printFields(append(rows, problemRows(w.Problem)...))
 }
 
 type webhooksListCmd struct{ listFlags }
 
 func (c *webhooksListCmd) Run(ctx context.Context) error {
-	return printList(ctx, &c.listFlags, "/v1/webhooks", query(), "No webhooks. Add one with `registry webhooks add URL`.",
+	return printList(ctx, &c.listFlags, "/v1/webhooks", url.Values{}, "No webhooks. Add one with `registry webhooks add URL`.",
 		[]string{"ID", "STATE", "LAG", "DELIVERED", "PROBLEM", "ADDED BY", "URL"}, func(w feedhttp.Webhook) []string {
-			problem := cmp.Or(w.Problem, &feedhttp.Trouble{Code: "-"})
-			return []string{w.ID, w.State, fmt.Sprint(w.Lag), ago(w.DeliveredAt), problem.Code, cmp.Or(w.Owner, "operator"), w.URL}
+			return []string{w.ID, w.State, fmt.Sprint(w.Lag), ago(w.DeliveredAt), problemCode(w.Problem), cmp.Or(w.Owner, "operator"), w.URL}
 		})
 }
 
@@ -72,11 +61,12 @@ func (c webhookArg) path() string { return "/v1/webhooks/" + url.PathEscape(c.ID
 
 type webhooksShowCmd struct {
 	webhookArg
-	statusFlags
+	reportFlags
 }
 
 func (c *webhooksShowCmd) Run(ctx context.Context) error {
-	return c.printWebhook(ctx, http.MethodGet, c.path(), nil)
+	_, err := report(ctx, &c.reportFlags, http.MethodGet, c.path(), nil, printWebhook)
+	return err
 }
 
 type webhooksRemoveCmd struct {
@@ -85,9 +75,5 @@ type webhooksRemoveCmd struct {
 }
 
 func (c *webhooksRemoveCmd) Run(ctx context.Context) error {
-	_, err := call[api.Done](ctx, &c.serverFlags, http.MethodDelete, c.path(), nil)
-	if err == nil {
-		printf("removed %s", c.ID)
-	}
-	return err
+	return c.remove(ctx, c.path(), "removed %s", c.ID)
 }
