@@ -202,3 +202,38 @@ func TestHeadIsSyncedAndMarkedBeforeItIsServed(t *testing.T) {
 		t.Errorf("the trace shows %d heads and receipts sent, want %d", sent, 2*pushes)
 	}
 }
+
+func TestKilledRecoveryCanBeRunAgain(t *testing.T) {
+	t.Parallel()
+	s, f := newServed(t, "--poll-interval=10ms").start(), feedtest.New("recovered")
+	nodetest.Announce(f, "kept", "Stays")
+	nodetest.Announce(f, "withdrawn", "Goes")
+	s.subscribe(feedhttp.Subscription{FeedID: f.ID(), URL: f.Serve(t)})
+	s.awaitTip(f)
+	backup := filepath.Join(t.TempDir(), "backup.db")
+	s.must(exec.Command("registry", "backup", backup, "--data", s.data).Run())
+	nodetest.Withdraw(f, "withdrawn")
+	follower, took := new(judge.Follower), time.Second
+	for kill := 0; kill < *kills && !t.Failed(); kill++ {
+		s.expectSound(follower, f)
+		s.end(syscall.SIGTERM)
+		// The database in use supplies the tail of the first log. Later ones lose their keys.
+		command := []string{"recover", "--data", s.data, "--backup", backup}
+		if kill >= *kills/2 {
+			s.must(os.Remove(filepath.Join(s.data+"-state", "key")))
+			command, follower = []string{"recover", "--data", s.data, "--new-key"}, new(judge.Follower)
+		}
+		doomed := exec.Command("registry", command...)
+		s.must(doomed.Start())
+		time.Sleep(rand.N(took))
+		_ = doomed.Process.Kill() // it may have finished
+		_ = doomed.Wait()
+		began := time.Now()
+		if said, err := exec.Command("registry", command...).CombinedOutput(); err != nil {
+			t.Fatalf("after kill %d: %v\n%s", kill+1, err, said)
+		}
+		took = time.Since(began)
+		s.start().await(f, func(status feedhttp.Status) bool { return status.EntryHash == f.Tip().Hash && status.Problem == nil })
+	}
+	s.expectSound(follower, f)
+}
