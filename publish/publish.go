@@ -186,11 +186,6 @@ func (p *Publisher) RotateKey() (feedID string, err error) {
 	return feedID, err
 }
 
-const (
-	expireEvery  = time.Hour
-	expireAtOnce = 1000
-)
-
 // Run expires superseded records, and after a failed write tries until writing
 // works, so that readiness comes back with no other work to show it.
 func (p *Publisher) Run(ctx context.Context) error {
@@ -208,13 +203,7 @@ func (p *Publisher) Run(ctx context.Context) error {
 		case errors.Is(err, store.ErrUnavailable) && errors.Is(err, before):
 			err = p.commit(func(a *appender) error { return a.tx.Touch() })
 		case err == nil && now.After(expireAt):
-			err = p.commit(func(a *appender) error {
-				more, err := a.tx.ExpireRecords(now.Add(-store.KeepSuperseded), expireAtOnce)
-				if !more {
-					expireAt = now.Add(expireEvery)
-				}
-				return err
-			})
+			err = p.commit(func(a *appender) (err error) { expireAt, err = a.tx.ExpireRecords(now); return err })
 		}
 		if errors.Is(err, store.ErrUnknownOutcome) {
 			return err

@@ -2,7 +2,6 @@ package audit
 
 import (
 	"bytes"
-	"slices"
 
 	"verifeed/feed"
 	"verifeed/internal/store"
@@ -19,7 +18,7 @@ func (a *auditor) checkPeers() {
 
 // checkPeer follows a log as far as it went when the audit began. Its faults are named by its first key.
 func (a *auditor) checkPeer(p *store.Peer) {
-	keys, end := slices.Concat(p.Place.Predecessors, []string{p.Place.FeedID}), p.Place.At
+	keys, end := p.Keys(), p.Place.At
 	c := newChain(a, keys[0], 0)
 	for key := 0; c.at.Seq < end.Since(); {
 		var (
@@ -28,7 +27,7 @@ func (a *auditor) checkPeer(p *store.Peer) {
 			kept  *store.Peer
 		)
 		add := func(seq int64, entry, head []byte) bool {
-			if key+1 < len(keys) && signedBy(entry) == keys[key+1] {
+			if key+1 < len(keys) && glance(entry).FeedID == keys[key+1] {
 				if len(b.seqs) > 0 {
 					return false
 				}
@@ -50,7 +49,7 @@ func (a *auditor) checkPeer(p *store.Peer) {
 			c.fail(c.at.Seq+1, end.Seq, "entries %d to %d are missing, up to the cursor", c.at.Seq+1, end.Seq)
 			return
 		}
-		if c.at.Seq == feed.NoSeq && beginsLog(b.values[0]) {
+		if c.at.Seq == feed.NoSeq && glance(b.values[0]).Type == feed.CheckpointType { // a copy may begin at one
 			c.at.Seq = b.seqs[0] - 1
 		}
 		c.take(keys[key], &b, func(i int, e *feed.Entry) {
@@ -77,13 +76,7 @@ func (a *auditor) checkPeer(p *store.Peer) {
 	})
 }
 
-func signedBy(entry []byte) string {
+func glance(entry []byte) feed.Entry {
 	e, _ := feed.ParseEntry(entry) // the chain names one that is damaged
-	return e.FeedID
-}
-
-// beginsLog reports whether a copy may begin at an entry that is not the log's first.
-func beginsLog(entry []byte) bool {
-	e, _ := feed.ParseEntry(entry) // the chain names one that is damaged
-	return e.Type == feed.CheckpointType
+	return e
 }

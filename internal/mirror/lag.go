@@ -10,9 +10,9 @@ import (
 	"verifeed/feed/feedhttp"
 )
 
-// LagHeader is on every answer of a mirror: its lag in seconds, or "unknown"
+// lagHeader is on every answer of a mirror: its lag in seconds, or "unknown"
 // until it has been current. A mirror of a mirror adds that to its own.
-const LagHeader = "Verifeed-Lag"
+const lagHeader = "Verifeed-Lag"
 
 const unknownLag = -1
 
@@ -51,14 +51,14 @@ func (m *Mirror) Ready(maxLag time.Duration) error {
 	return nil
 }
 
-// Stamp sets the [LagHeader] of an answer.
+// Stamp sets the lagHeader of an answer.
 func (m *Mirror) Stamp(header http.Header) {
 	value := "unknown"
 	if lag := m.Staleness().LagSeconds; lag != nil {
 		value = strconv.FormatFloat(*lag, 'f', 3, 64)
 	}
-	header.Set(LagHeader, value)
-	header.Add("Access-Control-Expose-Headers", LagHeader)
+	header.Set(lagHeader, value)
+	header.Add("Access-Control-Expose-Headers", lagHeader)
 }
 
 func (m *Mirror) current() time.Time {
@@ -103,7 +103,7 @@ func (m *Mirror) hearingLag(client *http.Client) *http.Client {
 	hearing.Transport = roundTripper(func(r *http.Request) (*http.Response, error) {
 		resp, err := inner.RoundTrip(r)
 		if err == nil && resp.StatusCode < http.StatusBadRequest {
-			lag, unreadable := time.ParseDuration(cmp.Or(resp.Header.Get(LagHeader), "0") + "s")
+			lag, unreadable := time.ParseDuration(cmp.Or(resp.Header.Get(lagHeader), "0") + "s")
 			if unreadable != nil || lag < 0 {
 				lag = unknownLag
 			}

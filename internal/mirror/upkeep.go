@@ -11,7 +11,6 @@ import (
 
 // keepUp tries again for the records that are due, and expires superseded ones.
 func (m *Mirror) keepUp(ctx context.Context) error {
-	const expireEvery, expireAtOnce = time.Hour, 1000
 	var expireAt time.Time
 	for ticks := time.Tick(firstPause); ; {
 		select {
@@ -21,13 +20,7 @@ func (m *Mirror) keepUp(ctx context.Context) error {
 		}
 		err := m.retry(ctx)
 		for now := m.now(); err == nil && now.After(expireAt) && ctx.Err() == nil; {
-			err = m.db.Update(func(tx *store.Tx) error {
-				more, err := tx.ExpireRecords(now.Add(-store.KeepSuperseded), expireAtOnce)
-				if !more {
-					expireAt = now.Add(expireEvery)
-				}
-				return err
-			})
+			err = m.db.Update(func(tx *store.Tx) (err error) { expireAt, err = tx.ExpireRecords(now); return err })
 		}
 		if errors.Is(err, store.ErrUnknownOutcome) {
 			return err

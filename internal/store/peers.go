@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"database/sql"
+	"slices"
 	"time"
 
 	"verifeed/feed"
@@ -24,6 +25,9 @@ func (p *Peer) columns() []any {
 	return []any{&p.N, &p.URL, &p.Adopt, &p.Share, asJSON[feedhttp.Place]{&p.Place}, &p.Heard, &p.Told}
 }
 
+// Keys returns the DIDs of the peer's log, the oldest first.
+func (p *Peer) Keys() []string { return slices.Concat(p.Place.Predecessors, []string{p.Place.FeedID}) }
+
 // Peers returns the peers, in the order in which they were added.
 func (v *View) Peers() ([]Peer, error) {
 	return collect(v.conn, `SELECT * FROM peers ORDER BY n`, nil, (*Peer).columns)
@@ -32,6 +36,12 @@ func (v *View) Peers() ([]Peer, error) {
 // Peer returns the peer with this N, or nil.
 func (v *View) Peer(n int64) (*Peer, error) {
 	return first(v.conn, `SELECT * FROM peers WHERE n = ?`, args{n}, (*Peer).columns)
+}
+
+// PeerNamed returns the peer whose log has had a DID or short name, or nil. A key that
+// a rotation names counts only once it has signed, since anyone can name any key.
+func (v *View) PeerNamed(name string) (*Peer, error) {
+	return first(v.conn, `SELECT * FROM peers WHERE n IN (SELECT peer FROM peer_keys WHERE feed_id = ?) ORDER BY n`, args{FullName(name)}, (*Peer).columns)
 }
 
 // AddPeer stores a peer of whose log nothing has been read, and returns its N.

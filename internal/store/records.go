@@ -7,8 +7,8 @@ import (
 	"verifeed/profiles/registry"
 )
 
-// KeepSuperseded is how long a record is served after a later one replaces it.
-const KeepSuperseded = 30 * 24 * time.Hour
+// keepSuperseded is how long a record is served after a later one replaces it.
+const keepSuperseded = 30 * 24 * time.Hour
 
 // An Update is what the directory should now say of an agent.
 type Update struct {
@@ -70,17 +70,22 @@ func (v *View) Record(digest string) (body []byte, known bool, err error) {
 	return body, known, err
 }
 
-// ExpireRecords drops up to limit records that were superseded before a time,
-// and reports whether it found that many.
-func (tx *Tx) ExpireRecords(before time.Time, limit int) (more bool, err error) {
+// ExpireRecords drops some of the superseded records whose time is up. It returns
+// when to call it again, which is at once if more are left.
+func (tx *Tx) ExpireRecords(now time.Time) (next time.Time, err error) {
+	const atOnce, every = 1000, time.Hour
+	before := now.Add(-keepSuperseded)
 	expired, err := collect(tx.conn, `DELETE FROM superseded WHERE (at, seq) IN
-		(SELECT at, seq FROM superseded WHERE at < ? ORDER BY at LIMIT ?) RETURNING seq`, args{millis{&before}, limit}, itself[int64])
+		(SELECT at, seq FROM superseded WHERE at < ? ORDER BY at LIMIT ?) RETURNING seq`, args{millis{&before}, atOnce}, itself[int64])
 	for _, seq := range expired {
 		if err := tx.exec(`UPDATE records SET body = NULL WHERE seq = ?`, seq); err != nil {
-			return false, err
+			return next, err
 		}
 	}
-	return len(expired) == limit, err
+	if err != nil || len(expired) == atOnce {
+		return next, err
+	}
+	return now.Add(every), nil
 }
 
 // Erase drops every record of an agent and the evidence against it, leaving no

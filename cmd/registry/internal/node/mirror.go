@@ -36,26 +36,13 @@ func (c *MirrorConfig) Check() error {
 }
 
 // OpenMirror opens a mirror's data directory, and listens. [Node.Run] then runs it.
-func OpenMirror(c MirrorConfig, env Environment) (_ *Node, err error) {
-	if env.Now == nil {
-		env.Now = time.Now
-	}
-	n := new(Node)
-	defer func() {
-		if err != nil {
-			err = errors.Join(err, n.close())
-		}
-	}()
-	if err := n.listen(c.Listen); err != nil {
-		return nil, err
-	}
-	lock, err := store.Lock(c.Data)
-	if err != nil {
-		return nil, err
-	}
-	n.onClose(lock.Unlock)
+func OpenMirror(c MirrorConfig, env Environment) (*Node, error) {
+	return open(c.Listen, c.Data, env, func(n *Node, env Environment) error { return n.openMirror(c, env) })
+}
+
+func (n *Node) openMirror(c MirrorConfig, env Environment) (err error) {
 	if n.DB, err = store.OpenMirror(c.Data); err != nil {
-		return nil, err
+		return err
 	}
 	n.onClose(n.DB.Close)
 	client := egress.For(c.URL)
@@ -65,7 +52,7 @@ func OpenMirror(c MirrorConfig, env Environment) (_ *Node, err error) {
 	}
 	m, err := mirror.Open(n.DB, source, c.ID, env.Now, env.Logger)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	n.parts = append(n.parts, m.Run)
 	n.health.Ready, n.health.Mirror = func() error { return m.Ready(c.MaxLag) }, m.Staleness
@@ -75,7 +62,7 @@ func OpenMirror(c MirrorConfig, env Environment) (_ *Node, err error) {
 		}
 	})
 	if err := n.openSite(c.Data, c.HTTP, false, m.Log, env); err != nil {
-		return nil, err
+		return err
 	}
 	n.Site.Stamp = m.Stamp
 	n.gauge("mirror_lag_seconds", "Time since the copy was last known to be current.", func() float64 {
@@ -84,5 +71,5 @@ func OpenMirror(c MirrorConfig, env Environment) (_ *Node, err error) {
 		}
 		return math.Inf(1)
 	})
-	return n, nil
+	return nil
 }

@@ -40,26 +40,18 @@ const jobDeadline = 4
 
 // Open opens a registry's directories, creating a new identity if there is
 // none, and listens. [Node.Run] then runs it.
-func Open(ctx context.Context, c Config, env Environment) (_ *Node, err error) {
-	if env.Now == nil {
-		env.Now = time.Now
-	}
-	n := new(Node)
-	defer func() {
-		if err != nil {
-			err = errors.Join(err, n.close())
-		}
-	}()
-	if err := n.listen(c.Listen); err != nil {
-		return nil, err
-	}
+func Open(ctx context.Context, c Config, env Environment) (*Node, error) {
+	return open(c.Listen, c.Data, env, func(n *Node, env Environment) error { return n.openRegistry(ctx, c, env) })
+}
+
+func (n *Node) openRegistry(ctx context.Context, c Config, env Environment) error {
 	state, publisher, err := n.openLog(c.Dirs, env)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	blocks, err := state.Blocks()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	n.health.Ready = publisher.Err
 	scheduler := &ingest.Scheduler{
@@ -68,7 +60,7 @@ func Open(ctx context.Context, c Config, env Environment) (_ *Node, err error) {
 	}
 	queues, err := n.openBus(ctx, c, env, publisher.Log, scheduler)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	client := egress.New(c.AllowNetwork)
 	n.onClose(func() error { client.Close(); return nil })
@@ -85,20 +77,20 @@ func Open(ctx context.Context, c Config, env Environment) (_ *Node, err error) {
 		scheduler.Committed(feeds, receipts)
 	}
 	if err := scheduler.Load(ctx); err != nil {
-		return nil, err
+		return err
 	}
 	if _, err := writer.EnforceBlocks(); err != nil && publisher.Err() == nil {
-		return nil, err
+		return err
 	}
 	n.parts = append(n.parts, scheduler.Run, worker.Run, publisher.Run, func(ctx context.Context) error {
 		return queues.Runs(ctx, func(runs []*bus.Run) error { return writer.Apply(ctx, runs) })
 	})
 
 	if err := n.openSite(c.Data, c.HTTP, c.Open, publisher.Log, env); err != nil {
-		return nil, err
+		return err
 	}
 	if err := n.openWebhooks(ctx, c, blocks, env); err != nil {
-		return nil, err
+		return err
 	}
 	n.openPeers(c, publisher, intake, env)
 	controls := api.Controls{Writer: writer, Intake: intake, Poke: scheduler.Poke, RotateKey: publisher.RotateKey}
@@ -106,20 +98,15 @@ func Open(ctx context.Context, c Config, env Environment) (_ *Node, err error) {
 	n.pages.Operate(controls)
 	n.gaugeBackups(c.Data, env)
 	n.gauge("poll_overdue_seconds", "How long the most overdue poll has waited.", func() float64 { return scheduler.Overdue().Seconds() })
-	return n, nil
+	return nil
 }
 
 func (n *Node) gauge(name, help string, value func() float64) {
 	n.metrics.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, value))
 }
 
-// openLog locks both directories, and opens the database and its publisher.
+// openLog locks the state directory, and opens the database and its publisher.
 func (n *Node) openLog(dirs Dirs, env Environment) (*statedir.Dir, *publish.Publisher, error) {
-	lock, err := store.Lock(dirs.Data)
-	if err != nil {
-		return nil, nil, err
-	}
-	n.onClose(lock.Unlock)
 	state, err := statedir.Open(dirs.State())
 	if err != nil {
 		return nil, nil, err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"slices"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
@@ -31,6 +32,31 @@ type Node struct {
 	metrics  prometheus.Registerer
 	parts    []func(context.Context) error // each runs until its context ends
 	closers  []func() error
+}
+
+// open listens, locks the data directory, and builds a node on them. If that fails, nothing stays open.
+func open(address, dataDir string, env Environment, build func(*Node, Environment) error) (_ *Node, err error) {
+	if env.Now == nil {
+		env.Now = time.Now
+	}
+	n := new(Node)
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, n.close())
+		}
+	}()
+	if err := n.listen(address); err != nil {
+		return nil, err
+	}
+	lock, err := store.Lock(dataDir)
+	if err != nil {
+		return nil, err
+	}
+	n.onClose(lock.Unlock)
+	if err := build(n, env); err != nil {
+		return nil, err
+	}
+	return n, nil
 }
 
 // Run runs the node until ctx ends or a part fails, and closes it.

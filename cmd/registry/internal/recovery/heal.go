@@ -48,7 +48,7 @@ func (r *recovery) heal(db *store.DB, name string) error {
 func mendPeer(tx *store.Tx, feedID string) (done bool, _ error) {
 	peers, err := tx.Peers()
 	for _, p := range peers {
-		if err == nil && append(p.Place.Predecessors, p.Place.FeedID)[0] == feedID {
+		if err == nil && p.Keys()[0] == feedID {
 			done, err = true, tx.ClearPeerLog(p.N, feedID)
 		}
 	}

@@ -14,18 +14,7 @@ import (
 
 // checkIdentity refuses a log that only its own source says is ours.
 func (r *recovery) checkIdentity(keys []store.Key) error {
-	ours := []string{r.ID}
-	if key, _ := r.state.Key(); key != nil && r.ID == "" {
-		ours = append(ours, key.ID())
-	}
-	if marked, _ := r.state.Mark().Head(); marked != nil && r.ID == "" {
-		ours = append(ours, marked.FeedID)
-	}
-	for _, key := range r.oldKeys() {
-		if r.ID == "" {
-			ours = append(ours, key.FeedID)
-		}
-	}
+	ours := r.ownIDs()
 	if slices.ContainsFunc(keys, func(k store.Key) bool { return k.FeedID != "" && slices.Contains(ours, k.FeedID) }) {
 		return nil
 	}
@@ -33,6 +22,23 @@ func (r *recovery) checkIdentity(keys []store.Key) error {
 		return errors.New("no copy holds the start of the log; name a backup with --backup, or a copy that begins at seq 0 with --from")
 	}
 	return fmt.Errorf("nothing shows that the log of %s is this registry's; if it is, give that DID with --id", keys[0].FeedID)
+}
+
+// ownIDs returns the DID that the operator gave, or else those in the registry's own files.
+func (r *recovery) ownIDs() (ids []string) {
+	if r.ID != "" {
+		return []string{r.ID}
+	}
+	if key, _ := r.state.Key(); key != nil {
+		ids = append(ids, key.ID())
+	}
+	if marked, _ := r.state.Mark().Head(); marked != nil {
+		ids = append(ids, marked.FeedID)
+	}
+	for _, key := range r.oldKeys() {
+		ids = append(ids, key.FeedID)
+	}
+	return ids
 }
 
 // gap returns why the log in hand may not be all that was released, or "".
