@@ -6,7 +6,7 @@ import (
 )
 
 // ballast counts as heap, and takes no memory, since it is never touched.
-var ballast []byte
+var ballast []byte //nolint:unused // only the collector reads it
 
 // paceCollector lets the heap grow by a third, and 32 MiB more, between
 // collections. Go's default, doubling, collects a small heap too often and
