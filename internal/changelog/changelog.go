@@ -100,6 +100,12 @@ func (l *Log) PageBy(ctx context.Context, key store.Key, since int64, limit int)
 	return store.Read(ctx, l.db, func(v *store.View) (feedhttp.Served, error) { return v.LogPage(key, since, limit) })
 }
 
+// CurrentRecord returns the record of the agent with a DID or short name, if it is
+// listed by a released entry. On nil, only a [Log.View] can say how the agent stands.
+func (l *Log) CurrentRecord(ctx context.Context, name string) ([]byte, error) {
+	return l.db.CurrentRecord(ctx, store.FullName(name), l.Seq())
+}
+
 // View runs read on one state of the database, once its log has been released.
 func (l *Log) View(ctx context.Context, read func(*store.View) error) error {
 	return l.db.View(ctx, func(v *store.View) error {

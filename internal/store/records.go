@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"database/sql"
 	"time"
 
@@ -60,6 +61,16 @@ func (v *View) EachRecord(after int64, next func(row int64, record []byte) bool)
 	)
 	return v.rows(`SELECT n, body FROM agents LEFT JOIN records USING (seq) WHERE n > ? AND listed ORDER BY n`, args{after},
 		func() bool { return next(row, record) }, &row, &record)
+}
+
+// CurrentRecord returns a listed agent's record, or nil if there is none or its
+// entry is after a seq. It is one statement, so it needs no transaction.
+func (db *DB) CurrentRecord(ctx context.Context, agentID string, through int64) (body []byte, err error) {
+	err = db.withReader(ctx, func(c *conn) error {
+		_, err := c.row(`SELECT body FROM agents JOIN records USING (seq) WHERE id = ? AND listed AND seq <= ?`, args{agentID, through}, &body)
+		return err
+	})
+	return body, err
 }
 
 // Record returns the record with a digest. One that has expired or been erased

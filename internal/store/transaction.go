@@ -57,7 +57,17 @@ type Tx struct {
 
 // View runs read on a consistent state. It should not wait for a client: the
 // write-ahead log grows for as long as it lasts.
-func (db *DB) View(ctx context.Context, read func(*View) error) (err error) {
+func (db *DB) View(ctx context.Context, read func(*View) error) error {
+	return db.withReader(ctx, func(c *conn) error {
+		if err := c.exec(`BEGIN`); err != nil {
+			return err
+		}
+		defer c.rollback()
+		return read(&View{c})
+	})
+}
+
+func (db *DB) withReader(ctx context.Context, read func(*conn) error) error {
 	var c *conn
 	select {
 	case c = <-db.readers:
@@ -65,11 +75,7 @@ func (db *DB) View(ctx context.Context, read func(*View) error) (err error) {
 		return ctx.Err()
 	}
 	defer func() { db.readers <- c }()
-	if err := c.exec(`BEGIN`); err != nil {
-		return err
-	}
-	defer c.rollback()
-	return read(&View{c})
+	return read(c)
 }
 
 // Read is [DB.View] for a function with a result.

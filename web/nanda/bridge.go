@@ -9,6 +9,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"verifeed/feed/feedhttp"
+	"verifeed/internal/directory"
 	"verifeed/internal/store"
 	"verifeed/profiles/capability"
 	"verifeed/profiles/registry"
@@ -51,9 +53,14 @@ func (s routes) bridgeResolve(w http.ResponseWriter, r *http.Request) (any, erro
 	if handle, ok := strings.CutPrefix(name, "@"); ok {
 		name = strings.TrimPrefix(handle, s.Directory.Host+"/")
 	}
-	item, err := s.resolve(r, name)
+	record, err := s.Log.CurrentRecord(r.Context(), name)
+	if record == nil && err == nil {
+		var item directory.Item
+		item, err = s.resolve(r, name)
+		record = item.Record
+	}
 	if err == nil {
-		_, _ = w.Write(item.Record) // fails only if the client has gone
+		feedhttp.WriteJSON(w, record)
 	}
 	return nil, err
 }
