@@ -34,8 +34,8 @@ type lastWord struct {
 // A logBatch is entries of one key, with what is filed under them.
 type logBatch struct {
 	batch
-	key   int
-	filed []filing
+	feedID string
+	filed  []filing
 }
 
 type filing struct{ agentID, recordHash, recordDigest string }
@@ -53,16 +53,15 @@ func (l *logAudit) run() {
 	go func() {
 		defer close(batches)
 		var b *logBatch
-		for l.view(func(v *store.View) (err error) { b, err = readLog(v, l.keys, since); return err }) && len(b.seqs) > 0 {
+		for l.view(func(v *store.View) (err error) { b, err = readLog(v, since); return err }) && len(b.seqs) > 0 {
 			batches <- b
 			if since = b.seqs[len(b.seqs)-1]; !b.full() {
 				return
 			}
 		}
 	}()
-	keys := l.keys
 	for b := range batches {
-		l.takeBatch(keys, b)
+		l.takeBatch(b)
 	}
 	l.current(l.checkEnd)
 	l.compareAgents()
@@ -97,15 +96,21 @@ func (l *logAudit) begin(v *store.View) (err error) {
 	return nil
 }
 
-func readLog(v *store.View, keys []store.Key, since int64) (*logBatch, error) {
+// readLog reads the keys with the entries, since a rotation may have added one.
+func readLog(v *store.View, since int64) (*logBatch, error) {
+	keys, err := v.Keys()
+	if err != nil {
+		return nil, err
+	}
 	b := new(logBatch)
 	return b, v.EachLogRow(since, func(row *store.LogRow) bool {
-		for b.key+1 < len(keys) && keys[b.key+1].FirstSeq <= row.Seq {
+		for len(keys) > 1 && keys[1].FirstSeq <= row.Seq {
 			if len(b.seqs) > 0 {
 				return false
 			}
-			b.key++
+			keys = keys[1:]
 		}
+		b.feedID = keys[0].FeedID
 		f := filing{agentID: row.AgentID, recordHash: row.RecordHash}
 		if row.Record != nil {
 			f.recordDigest = feed.Digest(row.Record)
@@ -124,21 +129,21 @@ func (l *logAudit) current(compare func(*store.View) error) bool {
 			return err
 		}
 		for l.keys = keys; ; {
-			b, err := readLog(v, keys, l.at.Seq)
+			b, err := readLog(v, l.at.Seq)
 			if err != nil {
 				return err
 			}
 			if len(b.seqs) == 0 {
 				return compare(v)
 			}
-			l.takeBatch(keys, b)
+			l.takeBatch(b)
 		}
 	})
 }
 
-func (l *logAudit) takeBatch(keys []store.Key, b *logBatch) {
+func (l *logAudit) takeBatch(b *logBatch) {
 	l.report.LogEntries += int64(len(b.seqs))
-	l.take(keys[b.key].FeedID, &b.batch, func(i int, e *feed.Entry) {
+	l.take(b.feedID, &b.batch, func(i int, e *feed.Entry) {
 		change, err := l.listed.Apply(e)
 		if err != nil && !l.damaged && l.signer {
 			l.fault(Entry, "", e.Seq, "%v", err)
