@@ -16,6 +16,7 @@ import (
 // when VERIFEED_REQUIRE_PEERS=1.
 func Python(t testing.TB, imports ...string) string {
 	t.Helper()
+	skipIfShort(t)
 	python := cmp.Or(os.Getenv("VERIFEED_PYTHON"), "python3")
 	script := "import " + strings.Join(append([]string{"sys"}, imports...), ", ")
 	out, err := exec.CommandContext(t.Context(), python, "-c", script).CombinedOutput() //nolint:gosec // The developer chooses the interpreter.
@@ -37,6 +38,14 @@ func Chromium(t testing.TB) string {
 	return path
 }
 
+// skipIfShort leaves out the tests with large inputs, which the race detector makes ten times slower.
+func skipIfShort(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("-short leaves out the Python peers and the corpus")
+	}
+}
+
 func lack(t testing.TB, format string, args ...any) {
 	t.Helper()
 	if os.Getenv("VERIFEED_REQUIRE_PEERS") == "1" {
@@ -49,6 +58,7 @@ func lack(t testing.TB, format string, args ...any) {
 // repository. Without it the test is skipped.
 func Corpus(t testing.TB) string {
 	t.Helper()
+	skipIfShort(t)
 	dir := filepath.Join(Root(t), "..", "shared", "corpus")
 	if _, err := os.Stat(dir); err != nil {
 		t.Skipf("no corpus of agent cards: %v", err)

@@ -56,16 +56,16 @@ def changes(entries: list[Json], feed_url: str, wanted: dict[str, str]) -> list[
             del live[payload["capability"]]
         else:
             located = payload["url"]
-    todo = []
+    payloads = []
     if located != feed_url:
-        todo.append({"type": "agent/feed-located", "url": feed_url})
+        payloads.append({"type": "agent/feed-located", "url": feed_url})
     for name, digest in wanted.items():
         if live.get(name) != digest:
             offer = {"capability": name, "interface": "a2a", "facts_hash": digest}
-            todo.append({"type": ANNOUNCED, **offer})
+            payloads.append({"type": ANNOUNCED, **offer})
     for name in sorted(live.keys() - wanted.keys()):
-        todo.append({"type": WITHDRAWN, "capability": name, "reason": "retired"})
-    return todo
+        payloads.append({"type": WITHDRAWN, "capability": name, "reason": "retired"})
+    return payloads
 
 
 def sync(state_dir: Path, site: Path, feed_url: str, card: Json) -> str:
