@@ -94,7 +94,7 @@ func open(dir string, write bool) (_ *DB, err error) {
 		mode = "mode=rw&_journal_mode=WAL&_sync=FULL&_secure_delete=on"
 	}
 	// Each connection is used by one goroutine at a time, so SQLite need not lock it.
-	if db.pool, err = sql.Open("sqlite3", source(path, mode+"&_busy_timeout=5000&_mutex=no")); err != nil {
+	if db.pool, err = sql.Open("sqlite3", source(path, fmt.Sprint(mode, "&_mutex=no&_busy_timeout=", lockWait.Milliseconds()))); err != nil {
 		return nil, err
 	}
 	defer func() {

@@ -1,6 +1,11 @@
 package store
 
-import "os"
+import (
+	"context"
+	"fmt"
+	"os"
+	"time"
+)
 
 // MaxWAL is the size past which the write-ahead log is emptied. SQLite starts
 // it again only at a moment when nobody reads, which a busy server never has.
@@ -29,5 +34,25 @@ func (db *DB) trim() {
 	}
 	// If a reader stays in the way, erased pages are overwritten as the log is reused.
 	db.erased, db.walHeld = false, info.Size()
-	_ = db.writer.exec(`PRAGMA wal_checkpoint(TRUNCATE)`)
+	// One long wait can starve: SQLite waits for a reader's slot even after newer
+	// readers, who are not in its way, have taken it over. Each try looks afresh.
+	db.writer.waitForLocks(trimTry)
+	defer db.writer.waitForLocks(lockWait)
+	for deadline := time.Now().Add(lockWait); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+		var busy bool
+		if _, err := db.writer.row(`PRAGMA wal_checkpoint(TRUNCATE)`, nil, &busy, new(int), new(int)); err != nil || !busy {
+			return
+		}
+	}
+}
+
+const (
+	// lockWait is how long a statement waits for a lock, and trimming for readers.
+	lockWait = 5 * time.Second
+	trimTry  = 100 * time.Millisecond
+)
+
+// waitForLocks is not prepared once, since a pragma may act as it is compiled.
+func (c *conn) waitForLocks(d time.Duration) {
+	_, _ = c.raw.ExecContext(context.Background(), fmt.Sprint(`PRAGMA busy_timeout = `, d.Milliseconds())) // it touches no file
 }
