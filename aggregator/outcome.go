@@ -103,8 +103,8 @@ func (s *subscription) backOff(failures *int, due *time.Time) {
 // each try before, give or take a tenth. Times fall on a grid, so that polls
 // come due in groups, which share their messages and their commits.
 func (s *subscription) after(n int) time.Time {
-	wait := s.PollInterval << min(n-1, maxDoublings)
-	return s.now.Add(wait - wait/10 + rand.N(wait/5+1)).Truncate(s.PollInterval / stepsPerInterval)
+	wait, step := s.PollInterval<<min(n-1, maxDoublings), s.PollInterval/stepsPerInterval
+	return s.now.Add(wait - wait/10 + step + rand.N(wait/5-step+1)).Truncate(step)
 }
 
 // pushed notes that a push brought new entries. It leaves a problem with the feed's URL standing.

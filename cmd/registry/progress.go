@@ -3,6 +3,7 @@ package main
 import (
 	"io"
 	"os"
+	"sync"
 
 	"github.com/cheggaaa/pb/v3"
 	"golang.org/x/term"
@@ -18,13 +19,19 @@ func newProgress(total int64) *pb.ProgressBar {
 }
 
 // A backlogBar shows a follower's progress for as long as it is behind the head.
-type backlogBar struct{ bar *pb.ProgressBar }
+// It is safe for concurrent use, since an audit reports from all cores.
+type backlogBar struct {
+	mu  sync.Mutex
+	bar *pb.ProgressBar
+}
 
 func (b *backlogBar) show(seq, head int64) {
 	if seq >= head {
 		b.finish()
 		return
 	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	if b.bar == nil {
 		b.bar = newProgress(head)
 	}
@@ -32,6 +39,8 @@ func (b *backlogBar) show(seq, head int64) {
 }
 
 func (b *backlogBar) finish() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	if b.bar != nil {
 		b.bar.Finish()
 		b.bar = nil
