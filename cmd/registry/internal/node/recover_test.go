@@ -197,6 +197,12 @@ func TestARestoredDataDirectorySignsNothingUntilItIsRecovered(t *testing.T) {
 	if r.Must(r.Call(http.MethodGet, "/v1/agents?capability=skill", nil, &offering)); offering.Total != 0 || r.Status(f.ID()).Problem.Code != "recovering" {
 		t.Fatal("a replayed page has ended the hold")
 	}
+	expectSignsOn(t, r, f, seen)
+}
+
+// expectSignsOn checks that a recovered registry lists a pushed feed, and adds one entry for its next change.
+func expectSignsOn(t *testing.T, r *nodetest.Registry, f *feedtest.Feed, seen []feed.Entry) {
+	t.Helper()
 	r.Must(pushAll(r, f))
 	expectListed(t, r, f.ID(), "skill")
 	pushMore(r, f, 1)
@@ -342,13 +348,7 @@ func TestRecoveryMendsDamageWithoutABackup(t *testing.T) {
 				o.Files = []string{saved}
 			}
 			recovered(t, r, o)
-			r.Must(pushAll(r, f))
-			expectListed(t, r, f.ID(), "skill")
-			pushMore(r, f, 1)
-			if news := expectContinues(t, r, seen); len(news) != 1 {
-				t.Errorf("%d entries follow the recovery", len(news))
-			}
-			r.Audit()
+			expectSignsOn(t, r, f, seen)
 		})
 	}
 }
