@@ -9,6 +9,7 @@ import (
 	"verifeed/feed/feedhttp"
 	"verifeed/internal/bus"
 	"verifeed/internal/egress"
+	"verifeed/internal/resource"
 	"verifeed/internal/store"
 	"verifeed/profiles/capability"
 )
@@ -16,7 +17,7 @@ import (
 // Subscribe adds the operator's feeds, all or none, and returns how many are
 // new. For one that is there, a URL or endpoint that is given replaces the old.
 // They are read afterwards.
-func (w *Writer) Subscribe(wanted []feedhttp.Subscription) (added int, err error) {
+func (w *Writer) Subscribe(wanted []resource.Subscription) (added int, err error) {
 	for i := range wanted {
 		if err := checkSubscription(wanted[i]); err != nil {
 			if len(wanted) > 1 {
@@ -47,7 +48,7 @@ func (w *Writer) Subscribe(wanted []feedhttp.Subscription) (added int, err error
 	return added, err
 }
 
-func checkSubscription(want feedhttp.Subscription) *feedhttp.Problem {
+func checkSubscription(want resource.Subscription) *feedhttp.Problem {
 	if _, err := feed.PublicKey(want.FeedID); err != nil {
 		return feedhttp.NewProblem(http.StatusBadRequest, "bad_feed_id", "feed_id must be an Ed25519 did:key: %v.", err)
 	}
@@ -60,7 +61,7 @@ func checkSubscription(want feedhttp.Subscription) *feedhttp.Problem {
 	return nil
 }
 
-func (s *subscription) configure(want feedhttp.Subscription) error {
+func (s *subscription) configure(want resource.Subscription) error {
 	s.Owner, s.Domain = "", ""
 	if want.URL != "" && (want.URL != s.URL || !s.Trusted) {
 		s.URL, s.Trusted, s.Validator, s.Failures, s.DueAt, s.DocumentsDueAt = want.URL, true, "", 0, s.now, s.now

@@ -11,6 +11,7 @@ import (
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
 	"verifeed/internal/bus"
+	"verifeed/internal/resource"
 	"verifeed/internal/store"
 )
 
@@ -19,7 +20,7 @@ const commitWait = 10 * time.Second
 
 // An Enroller adds the subscriptions that pushes, strangers and peers bring about.
 type Enroller interface {
-	Subscribe(wanted []feedhttp.Subscription) (added int, err error)
+	Subscribe(wanted []resource.Subscription) (added int, err error)
 	Enrol(id, url, address string) error
 	Succeed(predecessorID string) error
 	Adopt(id string) error

@@ -11,6 +11,7 @@ import (
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
 	"verifeed/internal/bus"
+	"verifeed/internal/resource"
 	"verifeed/internal/store"
 	"verifeed/profiles/capability"
 )
@@ -157,7 +158,7 @@ func (in *Intake) enrol(ctx context.Context, page *feed.Page, stranger string) (
 		problem.Seq = new(int64(feed.NoSeq))
 		err = problem
 	case stranger == "":
-		_, err = in.Enroller.Subscribe([]feedhttp.Subscription{{FeedID: page.FeedID}})
+		_, err = in.Enroller.Subscribe([]resource.Subscription{{FeedID: page.FeedID}})
 	default:
 		var fold capability.State
 		for i := range page.Entries {

@@ -9,12 +9,13 @@ import (
 	"verifeed/feed/feedhttp"
 	"verifeed/internal/bus"
 	"verifeed/internal/egress"
+	"verifeed/internal/resource"
 	"verifeed/internal/store"
 )
 
 // Submit subscribes to a feed, and returns its DID. The operator's word is
 // enough. A stranger's is not: the feed must verify, and its agent must consent.
-func (in *Intake) Submit(ctx context.Context, want feedhttp.Subscription, stranger string) (id string, err error) {
+func (in *Intake) Submit(ctx context.Context, want resource.Subscription, stranger string) (id string, err error) {
 	switch _, badURL := feedhttp.ParseURL(want.URL); {
 	case stranger != "" && want.Endpoint != "":
 		return "", feedhttp.NewProblem(http.StatusForbidden, "operator_only", "Only the operator may set an endpoint.")
@@ -31,7 +32,7 @@ func (in *Intake) Submit(ctx context.Context, want feedhttp.Subscription, strang
 		}
 	}
 	if stranger == "" {
-		_, err = in.Enroller.Subscribe([]feedhttp.Subscription{want})
+		_, err = in.Enroller.Subscribe([]resource.Subscription{want})
 		return want.FeedID, err
 	}
 	f, err := in.feed(ctx, want.FeedID)
@@ -60,7 +61,7 @@ func (in *Intake) identify(ctx context.Context, url string) (id string, err erro
 
 // enrolAt subscribes to a new feed at the URL that its agent has signed, so
 // that nobody can put a stale copy in its place.
-func (in *Intake) enrolAt(ctx context.Context, want feedhttp.Subscription, stranger string) error {
+func (in *Intake) enrolAt(ctx context.Context, want resource.Subscription, stranger string) error {
 	k := &walk{Worker: in.Worker, url: want.URL, cursor: feed.Cursor{FeedID: want.FeedID}, take: discard}
 	if err := k.turn(ctx); err != nil {
 		return unusable(err, stranger)

@@ -14,6 +14,7 @@ import (
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
 	"verifeed/feed/feedtest"
+	"verifeed/internal/resource"
 	"verifeed/profiles/capability"
 )
 
@@ -25,7 +26,7 @@ type pusher struct {
 
 func newPusher(r *process) *pusher {
 	p := &pusher{r, feedtest.New("pusher")}
-	r.call(http.MethodPost, "/v1/feeds", feedhttp.Subscription{FeedID: p.feed.ID()}, nil)
+	r.call(http.MethodPost, "/v1/feeds", resource.Subscription{FeedID: p.feed.ID()}, nil)
 	return p
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
+	"verifeed/internal/resource"
 )
 
 // A publisher serves a workload's feeds from memory, at one host. It sends no
@@ -33,10 +34,10 @@ func publish(s shape) *publisher {
 	return p
 }
 
-func (p *publisher) subscriptions() []feedhttp.Subscription {
-	all := make([]feedhttp.Subscription, len(p.agents))
+func (p *publisher) subscriptions() []resource.Subscription {
+	all := make([]resource.Subscription, len(p.agents))
 	for i, a := range p.agents {
-		all[i] = feedhttp.Subscription{URL: fmt.Sprintf("%s/%d/feed", p.URL, i), FeedID: a.signer.ID()}
+		all[i] = resource.Subscription{URL: fmt.Sprintf("%s/%d/feed", p.URL, i), FeedID: a.signer.ID()}
 	}
 	return all
 }

@@ -22,6 +22,7 @@ import (
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
 	"verifeed/feed/feedtest"
+	"verifeed/internal/resource"
 	"verifeed/web/api"
 )
 
@@ -57,7 +58,7 @@ func TestKilledRegistryLosesNothing(t *testing.T) {
 	)
 	for i := range pushing + pulled {
 		f := feedtest.New(fmt.Sprint("killed ", i))
-		want := feedhttp.Subscription{FeedID: f.ID()}
+		want := resource.Subscription{FeedID: f.ID()}
 		if i < pushing {
 			acknowledged[i] = feed.NoSeq
 		} else {
@@ -144,7 +145,7 @@ func TestHeadIsSyncedAndMarkedBeforeItIsServed(t *testing.T) {
 	s.command = append([]string{"strace", "-Dfy", "-s9000", "-o", traceFile, "-e", "trace=write,pwrite64,fsync,fdatasync"}, s.command...)
 	s.start()
 	f, follower := feedtest.New("traced"), new(judge.Follower)
-	s.subscribe(feedhttp.Subscription{FeedID: f.ID()})
+	s.subscribe(resource.Subscription{FeedID: f.ID()})
 	var following sync.WaitGroup
 	ctx, stop := context.WithCancel(t.Context())
 	following.Go(func() { followUntilGone(ctx, t, follower, s.url) })
@@ -208,7 +209,7 @@ func TestKilledRecoveryCanBeRunAgain(t *testing.T) {
 	s, f := newServed(t, "--poll-interval=10ms").start(), feedtest.New("recovered")
 	nodetest.Announce(f, "kept", "Stays")
 	nodetest.Announce(f, "withdrawn", "Goes")
-	s.subscribe(feedhttp.Subscription{FeedID: f.ID(), URL: f.Serve(t)})
+	s.subscribe(resource.Subscription{FeedID: f.ID(), URL: f.Serve(t)})
 	s.awaitTip(f)
 	backup := filepath.Join(t.TempDir(), "backup.db")
 	s.must(exec.Command("registry", "backup", backup, "--data", s.data).Run())

@@ -11,6 +11,7 @@ import (
 
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
+	"verifeed/internal/resource"
 	"verifeed/internal/store"
 	"verifeed/web/api"
 )
@@ -36,7 +37,7 @@ func newDemoStory(registry *serverFlags, url string, pace time.Duration) *demoSt
 func (s *demoStory) tell(ctx context.Context, feedsURL string) error {
 	var batch api.Batch
 	for _, a := range s.agents {
-		batch.Feeds = append(batch.Feeds, feedhttp.Subscription{URL: feedsURL + "/" + a.host + "/feed", FeedID: a.feed.ID()})
+		batch.Feeds = append(batch.Feeds, resource.Subscription{URL: feedsURL + "/" + a.host + "/feed", FeedID: a.feed.ID()})
 	}
 	if _, err := call[api.BatchResult](ctx, s.registry, http.MethodPost, "/v1/feeds/batch", batch); err != nil {
 		return err

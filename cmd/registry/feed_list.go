@@ -10,12 +10,13 @@ import (
 
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
+	"verifeed/internal/resource"
 	"verifeed/profiles/capability"
 )
 
 // A feedRow is a line of the file that `feeds import` reads.
 type feedRow struct {
-	feedhttp.Subscription
+	resource.Subscription
 	line int
 }
 

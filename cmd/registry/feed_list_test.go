@@ -5,14 +5,14 @@ import (
 	"strings"
 	"testing"
 
-	"verifeed/feed/feedhttp"
 	"verifeed/feed/feedtest"
+	"verifeed/internal/resource"
 )
 
 var listedDID = feedtest.New("listed").ID()
 
 func TestFeedListsAsPeopleSaveThem(t *testing.T) {
-	want := []feedhttp.Subscription{{URL: "https://a.example/feed", FeedID: listedDID}, {URL: "https://b.example/feed", Endpoint: "https://b.example/a2a"}}
+	want := []resource.Subscription{{URL: "https://a.example/feed", FeedID: listedDID}, {URL: "https://b.example/feed", Endpoint: "https://b.example/a2a"}}
 	for _, text := range []string{
 		"https://a.example/feed DID\nhttps://b.example/feed https://b.example/a2a",
 		"# ours\r\n\r\nDID\thttps://a.example/feed\r\n  https://b.example/feed, https://b.example/a2a \r\n,,\r\n",
@@ -20,7 +20,7 @@ func TestFeedListsAsPeopleSaveThem(t *testing.T) {
 		"Endpoint,Feed ID,URL,Notes\r,DID,\"https://a.example/feed\",ours\rhttps://b.example/a2a,,https://b.example/feed,\n",
 	} {
 		rows, _, err := readFeedList(strings.ReplaceAll(text, "DID", listedDID))
-		if !slices.EqualFunc(rows, want, func(row feedRow, want feedhttp.Subscription) bool { return row.Subscription == want }) {
+		if !slices.EqualFunc(rows, want, func(row feedRow, want resource.Subscription) bool { return row.Subscription == want }) {
 			t.Errorf("%q gave %+v, %v", text, rows, err)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"verifeed/feed/feedhttp"
+	"verifeed/internal/resource"
 	"verifeed/internal/store"
 	"verifeed/web"
 	"verifeed/web/api"
@@ -77,7 +78,7 @@ func (c *feedsAddCmd) Run(ctx context.Context) error {
 	if c.URL == "" && c.ID == "" {
 		return usagef("give the feed's URL, or --id for a feed that is only pushed")
 	}
-	status, err := call[feedhttp.Status](ctx, &c.serverFlags, http.MethodPost, "/v1/feeds", feedhttp.Subscription{URL: c.URL, FeedID: c.ID, Endpoint: c.Endpoint})
+	status, err := call[feedhttp.Status](ctx, &c.serverFlags, http.MethodPost, "/v1/feeds", resource.Subscription{URL: c.URL, FeedID: c.ID, Endpoint: c.Endpoint})
 	switch {
 	case err != nil:
 		return err

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"verifeed/feed/feedhttp"
+	"verifeed/internal/resource"
 	"verifeed/web/api"
 )
 
@@ -39,7 +40,7 @@ func (c *feedsImportCmd) Run(ctx context.Context) error {
 		notef("%s: the column %q is not url, feed_id or endpoint, and is ignored", c.File, name)
 	}
 	bar := newProgress(int64(len(rows)))
-	var named []feedhttp.Subscription
+	var named []resource.Subscription
 	rows = slices.DeleteFunc(rows, func(row feedRow) bool {
 		if row.FeedID != "" {
 			named = append(named, row.Subscription)

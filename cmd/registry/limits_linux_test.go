@@ -23,6 +23,7 @@ import (
 	"verifeed/feed/feedhttp"
 	"verifeed/feed/feedtest"
 	"verifeed/internal/directory"
+	"verifeed/internal/resource"
 	"verifeed/profiles/capability"
 	"verifeed/profiles/registry"
 )
@@ -137,7 +138,7 @@ func TestLimitsOnSize(t *testing.T) {
 			_, _ = io.Copy(w, paddedTo(c.size, wholeFeed(f)))
 		}))
 		expect(fmt.Sprintf("a pulled page of %d bytes, declared: %t", c.size, c.declared), c.code, func() string {
-			s.subscribe(feedhttp.Subscription{FeedID: f.ID(), URL: f.Serve(t)})
+			s.subscribe(resource.Subscription{FeedID: f.ID(), URL: f.Serve(t)})
 			if status := s.await(f, func(status feedhttp.Status) bool { return status.State != "new" }); status.Problem != nil {
 				return status.Problem.Code
 			}
@@ -200,7 +201,7 @@ func TestLimitsOnCapabilities(t *testing.T) {
 		}
 		f.Append(offer(name, iface, document))
 	}
-	s.subscribe(feedhttp.Subscription{FeedID: f.ID(), URL: f.Serve(t)})
+	s.subscribe(resource.Subscription{FeedID: f.ID(), URL: f.Serve(t)})
 	s.awaitTip(f)
 	if said, err := exec.Command("registry", "follow", s.url+"/feed", "--once", "--capabilities").Output(); err != nil ||
 		bytes.Count(said, []byte("\n")) < capability.MaxCapabilities {
@@ -243,7 +244,7 @@ func TestLimitsOnCapabilities(t *testing.T) {
 func TestHugePagesAtOnceAllGetThrough(t *testing.T) {
 	s := startLimited(t)
 	feeds, size := make([]*feedtest.Feed, sized(3, 20)), sized(9, 60)<<20
-	var wanted []feedhttp.Subscription
+	var wanted []resource.Subscription
 	for i := range feeds {
 		f, text := feedtest.New(fmt.Sprint("huge ", i)), strings.Repeat("x", 200<<10)
 		if *heavy && i%5 == 0 {
@@ -255,7 +256,7 @@ func TestHugePagesAtOnceAllGetThrough(t *testing.T) {
 		}
 		page := wholeFeed(f)
 		f.Intercept(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { feedhttp.WriteJSON(w, page) }))
-		feeds[i], wanted = f, append(wanted, feedhttp.Subscription{FeedID: f.ID(), URL: f.Serve(t)})
+		feeds[i], wanted = f, append(wanted, resource.Subscription{FeedID: f.ID(), URL: f.Serve(t)})
 	}
 	start := time.Now()
 	s.subscribe(wanted...)
@@ -286,18 +287,18 @@ func TestStalledFeedsDoNotHoldUpAHealthyOne(t *testing.T) {
 	defer release()
 	// So many have a host each, and as many again share one.
 	n, hub := sized(100, 1000), host()
-	var wanted []feedhttp.Subscription
+	var wanted []resource.Subscription
 	for i := range n {
 		wanted = append(wanted,
-			feedhttp.Subscription{FeedID: feedtest.New(fmt.Sprint("stalled ", i)).ID(), URL: host()},
-			feedhttp.Subscription{FeedID: feedtest.New(fmt.Sprint("on a hub ", i)).ID(), URL: fmt.Sprint(hub, "/", i)})
+			resource.Subscription{FeedID: feedtest.New(fmt.Sprint("stalled ", i)).ID(), URL: host()},
+			resource.Subscription{FeedID: feedtest.New(fmt.Sprint("on a hub ", i)).ID(), URL: fmt.Sprint(hub, "/", i)})
 	}
 	s.subscribe(wanted...)
 	if !nodetest.Eventually(func() bool { return stalled.Load() >= int64(n+hostJobs) }) {
 		t.Fatalf("only %d feeds are being polled", stalled.Load())
 	}
 	healthy := feedtest.New("healthy")
-	s.subscribe(feedhttp.Subscription{FeedID: healthy.ID(), URL: healthy.Serve(t)})
+	s.subscribe(resource.Subscription{FeedID: healthy.ID(), URL: healthy.Serve(t)})
 	var times []time.Duration
 	for i := range sized(2, 20) {
 		start := time.Now()

@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"net/url"
 
-	"verifeed/feed/feedhttp"
+	"verifeed/internal/resource"
 )
 
 type peersCmd struct {
@@ -28,11 +28,11 @@ func (c *peersAddCmd) Run(ctx context.Context) error {
 	if err := checkDID("--id", c.ID); err != nil {
 		return err
 	}
-	_, err := report(ctx, &c.reportFlags, http.MethodPost, "/v1/peers", feedhttp.PeerRequest{URL: c.URL, FeedID: c.ID, Adopt: c.Adopt, Share: c.Share}, printPeer)
+	_, err := report(ctx, &c.reportFlags, http.MethodPost, "/v1/peers", resource.PeerRequest{URL: c.URL, FeedID: c.ID, Adopt: c.Adopt, Share: c.Share}, printPeer)
 	return err
 }
 
-func printPeer(p feedhttp.Peer) error {
+func printPeer(p resource.Peer) error {
 	rows := [][]string{
 		{"log", p.FeedID},
 		{"url", p.URL},
@@ -50,7 +50,7 @@ type peersListCmd struct{ listFlags }
 
 func (c *peersListCmd) Run(ctx context.Context) error {
 	return printList(ctx, &c.listFlags, "/v1/peers", url.Values{}, "No peers. Add one with `registry peers add URL`.",
-		[]string{"LOG", "STATE", "SEQ", "ADOPT", "GOSSIPED", "PENDING", "PROBLEM", "URL"}, func(p feedhttp.Peer) []string {
+		[]string{"LOG", "STATE", "SEQ", "ADOPT", "GOSSIPED", "PENDING", "PROBLEM", "URL"}, func(p resource.Peer) []string {
 			return []string{p.FeedID, p.State, seqText(p.Seq), fmt.Sprint(p.Adopt), ago(p.GossipedAt), fmt.Sprint(p.Pending), problemCode(p.Problem), p.URL}
 		})
 }

@@ -23,6 +23,7 @@ import (
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
 	"verifeed/feed/feedtest"
+	"verifeed/internal/resource"
 )
 
 // A served is `registry serve` as a process of its own, which can be started
@@ -100,7 +101,7 @@ func (s *served) end(signal syscall.Signal) {
 	}
 }
 
-func (s *served) subscribe(feeds ...feedhttp.Subscription) {
+func (s *served) subscribe(feeds ...resource.Subscription) {
 	s.t.Helper()
 	body, _ := json.Marshal(map[string]any{"feeds": feeds})
 	s.must(s.client.Call(s.t.Context(), http.MethodPost, s.url+"/v1/feeds/batch", body, nil))

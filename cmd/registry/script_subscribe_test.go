@@ -15,6 +15,7 @@ import (
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
 	"verifeed/feed/feedtest"
+	"verifeed/internal/resource"
 	"verifeed/profiles/capability"
 	"verifeed/web/api"
 )
@@ -62,7 +63,7 @@ func scriptCrowd(ts *testscript.TestScript, args []string) {
 	)
 	for i := range n {
 		agents = append(agents, feedtest.New(fmt.Sprint("crowd ", i)))
-		batch.Feeds = append(batch.Feeds, feedhttp.Subscription{FeedID: agents[i].ID()})
+		batch.Feeds = append(batch.Feeds, resource.Subscription{FeedID: agents[i].ID()})
 	}
 	body, err := json.Marshal(batch)
 	ts.Check(err)

@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"net/url"
 
-	"verifeed/feed/feedhttp"
+	"verifeed/internal/resource"
 )
 
 type webhooksCmd struct {
@@ -24,11 +24,11 @@ type webhooksAddCmd struct {
 }
 
 func (c *webhooksAddCmd) Run(ctx context.Context) error {
-	_, err := report(ctx, &c.reportFlags, http.MethodPost, "/v1/webhooks", feedhttp.WebhookRequest{URL: c.URL, Since: c.Since}, printWebhook)
+	_, err := report(ctx, &c.reportFlags, http.MethodPost, "/v1/webhooks", resource.WebhookRequest{URL: c.URL, Since: c.Since}, printWebhook)
 	return err
 }
 
-func printWebhook(w feedhttp.Webhook) error {
+func printWebhook(w resource.Webhook) error {
 	rows := [][]string{
 		{"id", w.ID},
 		{"url", w.URL},
@@ -47,7 +47,7 @@ type webhooksListCmd struct{ listFlags }
 
 func (c *webhooksListCmd) Run(ctx context.Context) error {
 	return printList(ctx, &c.listFlags, "/v1/webhooks", url.Values{}, "No webhooks. Add one with `registry webhooks add URL`.",
-		[]string{"ID", "STATE", "LAG", "DELIVERED", "PROBLEM", "ADDED BY", "URL"}, func(w feedhttp.Webhook) []string {
+		[]string{"ID", "STATE", "LAG", "DELIVERED", "PROBLEM", "ADDED BY", "URL"}, func(w resource.Webhook) []string {
 			return []string{w.ID, w.State, fmt.Sprint(w.Lag), ago(w.DeliveredAt), problemCode(w.Problem), cmp.Or(w.Owner, "operator"), w.URL}
 		})
 }

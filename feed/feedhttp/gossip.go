@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -121,28 +120,6 @@ func (a *Attestation) Vouched(witnessID, feedID string) (feed.Position, error) {
 		return feed.Position{}, fmt.Errorf("it signs as %.80q, which is not the DID pinned", c.WitnessID)
 	}
 	return c.Position(), c.Verify()
-}
-
-// A PeerRequest asks a registry to peer with another.
-type PeerRequest struct {
-	URL    string `json:"url" doc:"The other registry's base URL"`
-	FeedID string `json:"feed_id,omitempty" required:"false" doc:"Its log's DID. Without it, the one at the URL is taken"`
-	Adopt  bool   `json:"adopt,omitempty" required:"false" doc:"Subscribe to its agents"`
-	Share  bool   `json:"share,omitempty" required:"false" doc:"Let anyone read our copy of its log, and name us its witness, although its URL is private"`
-}
-
-// A Peer is how another registry stands with this one. It is for the operator alone.
-type Peer struct {
-	FeedID     string     `json:"feed_id" doc:"The DID that signs its log now"`
-	URL        string     `json:"url"`
-	Adopt      bool       `json:"adopt"`
-	Share      bool       `json:"share" doc:"Anyone may read our copy of its log"`
-	State      string     `json:"state" enum:"new,following,failing,forked"`
-	Seq        *int64     `json:"seq" doc:"The last entry of its log that has been verified"`
-	GossipedAt *time.Time `json:"gossiped_at" doc:"When heads were last exchanged"`
-	Pending    int64      `json:"pending" doc:"How many feeds are still to be read from its relay"`
-	Problem    *Trouble   `json:"problem,omitempty"`
-	Order      int64      `json:"-"` // in which peers were added
 }
 
 // BaseURL checks the URL of a registry, and returns it without a closing slash or /feed.

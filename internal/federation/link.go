@@ -12,6 +12,7 @@ import (
 	"verifeed/feed/feedhttp"
 	"verifeed/internal/changelog"
 	"verifeed/internal/egress"
+	"verifeed/internal/resource"
 	"verifeed/internal/store"
 )
 
@@ -111,7 +112,7 @@ func (l *link) noteLead(seq, shown int64) {
 	}
 }
 
-func (l *link) describe(peer *feedhttp.Peer, shown int64) {
+func (l *link) describe(peer *resource.Peer, shown int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	peer.GossipedAt, peer.Problem = l.gossipedAt, cmp.Or(l.troubles[:]...)

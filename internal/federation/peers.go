@@ -10,6 +10,7 @@ import (
 	"verifeed/feed/feedhttp"
 	"verifeed/internal/changelog"
 	"verifeed/internal/egress"
+	"verifeed/internal/resource"
 	"verifeed/internal/store"
 )
 
@@ -17,7 +18,7 @@ import (
 const maxPeers = 100
 
 // Add makes a registry a peer, or changes the URL and settings of one that is.
-func (g *Federation) Add(ctx context.Context, want feedhttp.PeerRequest) (peer feedhttp.Peer, err error) {
+func (g *Federation) Add(ctx context.Context, want resource.PeerRequest) (peer resource.Peer, err error) {
 	if want.URL, err = feedhttp.BaseURL(want.URL); err != nil {
 		return peer, feedhttp.NewProblem(http.StatusBadRequest, "bad_url", "The peer's URL is refused: %v.", err)
 	}
@@ -55,7 +56,7 @@ func (g *Federation) Add(ctx context.Context, want feedhttp.PeerRequest) (peer f
 	return g.show(ctx, want.FeedID)
 }
 
-func addPeer(tx *store.Tx, want feedhttp.PeerRequest) (int64, error) {
+func addPeer(tx *store.Tx, want resource.PeerRequest) (int64, error) {
 	peers, err := tx.Peers()
 	if err != nil {
 		return 0, err
@@ -69,7 +70,7 @@ func addPeer(tx *store.Tx, want feedhttp.PeerRequest) (int64, error) {
 var errIdentified = errors.New("a page has verified")
 
 // identify returns the DID of the log at a peer's URL. One whose DID is given need not be up yet.
-func (g *Federation) identify(ctx context.Context, want feedhttp.PeerRequest) (id string, _ error) {
+func (g *Federation) identify(ctx context.Context, want resource.PeerRequest) (id string, _ error) {
 	ctx, cancel := context.WithTimeout(egress.Trust(ctx, want.URL), g.Timeout)
 	defer cancel()
 	follower := g.follower(want.URL)
@@ -107,7 +108,7 @@ func (g *Federation) Remove(ctx context.Context, name string) error {
 }
 
 // Sync holds a round with a peer now, and returns how it then stands.
-func (g *Federation) Sync(ctx context.Context, name string) (feedhttp.Peer, error) {
+func (g *Federation) Sync(ctx context.Context, name string) (resource.Peer, error) {
 	peer, err := g.show(ctx, name)
 	if err != nil {
 		return peer, err
@@ -119,10 +120,10 @@ func (g *Federation) Sync(ctx context.Context, name string) (feedhttp.Peer, erro
 }
 
 // List returns the peers, in the order in which they were added.
-func (g *Federation) List(ctx context.Context) (all []feedhttp.Peer, _ error) {
+func (g *Federation) List(ctx context.Context) (all []resource.Peer, _ error) {
 	err := g.Log.View(ctx, func(v *store.View) error {
 		peers, err := v.Peers()
-		all = make([]feedhttp.Peer, len(peers))
+		all = make([]resource.Peer, len(peers))
 		for i := 0; i < len(peers) && err == nil; i++ {
 			all[i], err = g.status(v, &peers[i])
 		}
@@ -146,7 +147,7 @@ func (g *Federation) Page(ctx context.Context, name string, since int64, limit i
 	return withPeer(ctx, g, name, func(v *store.View, p *store.Peer) (feedhttp.Served, error) { return v.PeerPage(p, since, limit) })
 }
 
-func (g *Federation) show(ctx context.Context, name string) (feedhttp.Peer, error) {
+func (g *Federation) show(ctx context.Context, name string) (resource.Peer, error) {
 	return withPeer(ctx, g, name, g.status)
 }
 
@@ -162,8 +163,8 @@ func withPeer[T any](ctx context.Context, g *Federation, name string, read func(
 	})
 }
 
-func (g *Federation) status(v *store.View, p *store.Peer) (peer feedhttp.Peer, err error) {
-	peer = feedhttp.Peer{FeedID: p.Place.FeedID, URL: p.URL, Adopt: p.Adopt, Share: p.Share, State: store.New, Order: p.N}
+func (g *Federation) status(v *store.View, p *store.Peer) (peer resource.Peer, err error) {
+	peer = resource.Peer{FeedID: p.Place.FeedID, URL: p.URL, Adopt: p.Adopt, Share: p.Share, State: store.New, Order: p.N}
 	if earlier := p.Place.Predecessors; len(earlier) > 0 && p.Place.Newest() == nil {
 		peer.FeedID = earlier[len(earlier)-1] // its successor has signed nothing yet
 	}

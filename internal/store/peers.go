@@ -8,6 +8,7 @@ import (
 
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
+	"verifeed/internal/resource"
 )
 
 // A Peer is another registry, whose log we verify and with which we exchange heads.
@@ -45,7 +46,7 @@ func (v *View) PeerNamed(name string) (*Peer, error) {
 }
 
 // AddPeer stores a peer of whose log nothing has been read, and returns its N.
-func (tx *Tx) AddPeer(want feedhttp.PeerRequest) (int64, error) {
+func (tx *Tx) AddPeer(want resource.PeerRequest) (int64, error) {
 	n, err := tx.insert(`INSERT INTO peers VALUES (NULL, ?, ?, ?, ?, 0, 0)`,
 		want.URL, want.Adopt, want.Share, asJSON[feedhttp.Place]{new(feedhttp.Start(want.FeedID))})
 	if err != nil {
@@ -55,7 +56,7 @@ func (tx *Tx) AddPeer(want feedhttp.PeerRequest) (int64, error) {
 }
 
 // ConfigurePeer changes a peer's settings. Its news is then read again from the start.
-func (tx *Tx) ConfigurePeer(n int64, want feedhttp.PeerRequest) error {
+func (tx *Tx) ConfigurePeer(n int64, want resource.PeerRequest) error {
 	if err := tx.exec(`UPDATE peers SET (url, adopt, share, heard) = (?, ?, ?, 0) WHERE n = ?`, want.URL, want.Adopt, want.Share, n); err != nil {
 		return err
 	}

@@ -8,13 +8,14 @@ import (
 
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
+	"verifeed/internal/resource"
 	"verifeed/internal/store"
 )
 
 // Add starts a webhook. stranger is the address of who asks, or "" for the
 // operator. A URL has one webhook: adding it again resumes that one, which a
 // stranger may do only to a stranger's that is disabled.
-func (s *Sender) Add(ctx context.Context, want feedhttp.WebhookRequest, stranger string) (none feedhttp.Webhook, err error) {
+func (s *Sender) Add(ctx context.Context, want resource.WebhookRequest, stranger string) (none resource.Webhook, err error) {
 	if _, err := feedhttp.ParseURL(want.URL); err != nil {
 		return none, feedhttp.NewProblem(http.StatusBadRequest, "bad_url", "The webhook's URL is refused: %v.", err)
 	}
@@ -39,7 +40,7 @@ func (s *Sender) Add(ctx context.Context, want feedhttp.WebhookRequest, stranger
 	return s.status(row, stranger == ""), nil
 }
 
-func (s *Sender) put(want feedhttp.WebhookRequest, stranger string) (store.Webhook, error) {
+func (s *Sender) put(want resource.WebhookRequest, stranger string) (store.Webhook, error) {
 	old, was := s.byURL(want.URL)
 	switch {
 	case stranger == "" && old != nil && was.Owner == "" && was.Problem == nil && want.Since == nil:
@@ -90,12 +91,12 @@ func (s *Sender) byURL(url string) (*hook, store.Webhook) {
 }
 
 // Get returns one webhook. The operator's are shown to nobody else.
-func (s *Sender) Get(id string, operator bool) (feedhttp.Webhook, error) {
+func (s *Sender) Get(id string, operator bool) (resource.Webhook, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	h := s.hooks[id]
 	if h == nil || !operator && h.row.Owner == "" {
-		return feedhttp.Webhook{}, feedhttp.NewProblem(http.StatusNotFound, "unknown_webhook",
+		return resource.Webhook{}, feedhttp.NewProblem(http.StatusNotFound, "unknown_webhook",
 			"No webhook has this id. The id is in the answer that added it, and in the operator's `registry webhooks list`.")
 	}
 	return s.status(h.row, operator), nil

@@ -10,6 +10,7 @@ import (
 
 	"verifeed/feed/feedhttp"
 	"verifeed/internal/egress"
+	"verifeed/internal/resource"
 )
 
 // maxStrangers bounds all strangers' webhooks together, since addresses and domains can be bought.
@@ -54,7 +55,7 @@ func (s *Sender) admit(url, stranger string) error {
 // challenge asks a URL for its consent. The answer must be the challenge alone,
 // so a server that only reflects what it is sent has not consented.
 func (s *Sender) challenge(ctx context.Context, url string) error {
-	challenge := feedhttp.Challenge{Type: feedhttp.ChallengeType, FeedID: s.Log.Key().FeedID, Challenge: rand.Text()}
+	challenge := resource.Challenge{Type: resource.ChallengeType, FeedID: s.Log.Key().FeedID, Challenge: rand.Text()}
 	body, err := json.Marshal(challenge)
 	if err != nil {
 		return err

@@ -19,6 +19,7 @@ import (
 
 	"verifeed/feed/feedhttp"
 	"verifeed/internal/changelog"
+	"verifeed/internal/resource"
 	"verifeed/internal/store"
 )
 
@@ -147,14 +148,14 @@ func (s *Sender) save() error {
 }
 
 // List returns every webhook as the operator sees it, oldest first.
-func (s *Sender) List() []feedhttp.Webhook {
+func (s *Sender) List() []resource.Webhook {
 	s.mu.Lock()
-	all := make([]feedhttp.Webhook, 0, len(s.hooks))
+	all := make([]resource.Webhook, 0, len(s.hooks))
 	for _, h := range s.hooks {
 		all = append(all, s.status(h.row, true))
 	}
 	s.mu.Unlock()
-	slices.SortFunc(all, func(a, b feedhttp.Webhook) int { return cmp.Compare(a.Order, b.Order) })
+	slices.SortFunc(all, func(a, b resource.Webhook) int { return cmp.Compare(a.Order, b.Order) })
 	return all
 }
 
@@ -172,15 +173,15 @@ func (s *Sender) Backlog() (entries int64) {
 
 func (s *Sender) lag(seq int64) int64 { return max(s.Log.Seq()-seq, 0) }
 
-func (s *Sender) status(row store.Webhook, operator bool) feedhttp.Webhook {
-	w := feedhttp.Webhook{
-		Order: row.N, ID: row.ID, URL: row.URL, State: feedhttp.WebhookActive, Seq: row.Seq, Lag: s.lag(row.Seq),
+func (s *Sender) status(row store.Webhook, operator bool) resource.Webhook {
+	w := resource.Webhook{
+		Order: row.N, ID: row.ID, URL: row.URL, State: resource.WebhookActive, Seq: row.Seq, Lag: s.lag(row.Seq),
 		DeliveredAt: optional(row.DeliveredAt), FailingSince: optional(row.FailingSince), Problem: row.Problem,
 	}
 	if !row.DisabledAt.IsZero() {
-		w.State = feedhttp.WebhookDisabled
+		w.State = resource.WebhookDisabled
 	} else if row.Failures > 0 {
-		w.State, w.RetryAt = feedhttp.WebhookFailing, optional(row.DueAt)
+		w.State, w.RetryAt = resource.WebhookFailing, optional(row.DueAt)
 	}
 	if operator {
 		w.Owner = row.Owner

@@ -7,13 +7,14 @@ import (
 
 	"verifeed/feed/feedhttp"
 	"verifeed/internal/changelog"
+	"verifeed/internal/resource"
 	"verifeed/internal/store"
 	"verifeed/web"
 )
 
 // A Writer makes the operator's changes. A name is a DID, short name or alias.
 type Writer interface {
-	Subscribe(wanted []feedhttp.Subscription) (added int, err error)
+	Subscribe(wanted []resource.Subscription) (added int, err error)
 	Remove(name string) error
 	Pause(name string) error
 	Resume(name string) error
@@ -26,7 +27,7 @@ type Writer interface {
 
 // An Intake takes what anyone sends. stranger is their address, or "" for the operator.
 type Intake interface {
-	Submit(ctx context.Context, want feedhttp.Subscription, stranger string) (feedID string, err error)
+	Submit(ctx context.Context, want resource.Subscription, stranger string) (feedID string, err error)
 	Push(ctx context.Context, page io.Reader, stranger string) (feedhttp.Receipt, error)
 	PutDocument(ctx context.Context, digest string, body io.Reader) error
 	PutDocuments(ctx context.Context, name string, lines io.Reader) error
@@ -45,7 +46,7 @@ const MaxBatch = 10000
 
 // A Batch is feeds to add at once, each with its DID.
 type Batch struct {
-	Feeds []feedhttp.Subscription `json:"feeds" maxItems:"10000"`
+	Feeds []resource.Subscription `json:"feeds" maxItems:"10000"`
 }
 
 // A BatchResult counts the feeds of a [Batch].
@@ -91,7 +92,7 @@ func MountFeeds(site *web.Site, controls Controls) {
 	s.mountOperation()
 }
 
-func (s feedRoutes) add(ctx context.Context, in *struct{ Body feedhttp.Subscription }) (feedhttp.Status, error) {
+func (s feedRoutes) add(ctx context.Context, in *struct{ Body resource.Subscription }) (feedhttp.Status, error) {
 	id, err := s.Submit(ctx, in.Body, web.CallerOf(ctx).Stranger())
 	if err != nil {
 		return feedhttp.Status{}, err

@@ -12,6 +12,7 @@ import (
 
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
+	"verifeed/internal/resource"
 	"verifeed/internal/store"
 	"verifeed/web"
 )
@@ -19,10 +20,10 @@ import (
 // Peers is a registry's dealings with others. A name is a DID or short name of
 // a log or a feed, and refusals are [*feedhttp.Problem]s.
 type Peers interface {
-	Add(ctx context.Context, want feedhttp.PeerRequest) (feedhttp.Peer, error)
+	Add(ctx context.Context, want resource.PeerRequest) (resource.Peer, error)
 	// List is for the operator alone. The oldest is first.
-	List(ctx context.Context) ([]feedhttp.Peer, error)
-	Sync(ctx context.Context, name string) (feedhttp.Peer, error)
+	List(ctx context.Context) ([]resource.Peer, error)
+	Sync(ctx context.Context, name string) (resource.Peer, error)
 	Remove(ctx context.Context, name string) error
 	CheckShared(ctx context.Context, name string) error
 	Page(ctx context.Context, name string, since int64, limit int) (feedhttp.Served, error)
@@ -50,12 +51,12 @@ func MountPeers(site *web.Site, metrics prometheus.Registerer, peers Peers) {
 		return web.Route{Pattern: pattern, Access: access, Tag: "Peers", Summary: summary}
 	}
 	web.Register(site, route("POST /v1/peers", web.Operator, "Verify another registry's log, and exchange heads with it"),
-		func(ctx context.Context, in *struct{ Body feedhttp.PeerRequest }) (feedhttp.Peer, error) {
+		func(ctx context.Context, in *struct{ Body resource.PeerRequest }) (resource.Peer, error) {
 			return s.Add(ctx, in.Body)
 		})
 	web.Register(site, route("GET /v1/peers", web.Operator, "List peers"), s.list)
 	web.Register(site, route("POST /v1/peers/{did}/sync", web.Operator, "Hold a round of gossip now; the answer is how the peer then stands"),
-		func(ctx context.Context, in *peerName) (feedhttp.Peer, error) { return s.Sync(ctx, in.DID) })
+		func(ctx context.Context, in *peerName) (resource.Peer, error) { return s.Sync(ctx, in.DID) })
 	web.Register(site, route("DELETE /v1/peers/{did}", web.Operator, "Forget a peer; evidence and adopted feeds stay"),
 		func(ctx context.Context, in *peerName) (Done, error) { return Done{}, s.Remove(ctx, in.DID) })
 	log := route("GET /v1/peers/{did}/feed", web.Public, "A page of our copy of a peer's log")
@@ -89,12 +90,12 @@ func (c peerCollector) Collect(metrics chan<- prometheus.Metric) {
 	}
 }
 
-func (s peerRoutes) list(ctx context.Context, q *Paging) (page List[feedhttp.Peer], _ error) {
+func (s peerRoutes) list(ctx context.Context, q *Paging) (page List[resource.Peer], _ error) {
 	after, badCursor := q.after()
 	all, err := s.List(ctx)
 	page.Total = int64(len(all))
-	all = slices.DeleteFunc(all, func(p feedhttp.Peer) bool { return p.Order <= after })
-	page.Items, page.Next = cut(all, q.Limit, func(p *feedhttp.Peer) int64 { return p.Order })
+	all = slices.DeleteFunc(all, func(p resource.Peer) bool { return p.Order <= after })
+	page.Items, page.Next = cut(all, q.Limit, func(p *resource.Peer) int64 { return p.Order })
 	return page, errors.Join(badCursor, err)
 }
 

@@ -6,17 +6,17 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"verifeed/feed/feedhttp"
+	"verifeed/internal/resource"
 	"verifeed/web"
 )
 
 // Webhooks keeps a registry's webhooks. Its refusals are [*feedhttp.Problem]s.
 type Webhooks interface {
 	// Add starts or resumes a webhook. stranger is the caller's address, or "" for the operator.
-	Add(ctx context.Context, want feedhttp.WebhookRequest, stranger string) (feedhttp.Webhook, error)
+	Add(ctx context.Context, want resource.WebhookRequest, stranger string) (resource.Webhook, error)
 	// List is for the operator alone. The oldest is first.
-	List() []feedhttp.Webhook
-	Get(id string, operator bool) (feedhttp.Webhook, error)
+	List() []resource.Webhook
+	Get(id string, operator bool) (resource.Webhook, error)
 	Remove(id string, operator bool) error
 }
 
@@ -30,20 +30,20 @@ func MountWebhooks(site *web.Site, metrics prometheus.Registerer, hooks Webhooks
 		return web.Route{Pattern: pattern, Access: access, Tag: "Webhooks", Summary: summary}
 	}
 	web.Register(site, route("POST /v1/webhooks", web.Open, "Have the log's pages POSTed to a URL; a stranger's must first echo a challenge"),
-		func(ctx context.Context, in *struct{ Body feedhttp.WebhookRequest }) (feedhttp.Webhook, error) {
+		func(ctx context.Context, in *struct{ Body resource.WebhookRequest }) (resource.Webhook, error) {
 			return hooks.Add(ctx, in.Body, web.CallerOf(ctx).Stranger())
 		})
 	web.Register(site, route("GET /v1/webhooks", web.Operator, "List webhooks, with their lag and last error"),
-		func(_ context.Context, q *Paging) (page List[feedhttp.Webhook], _ error) {
+		func(_ context.Context, q *Paging) (page List[resource.Webhook], _ error) {
 			after, err := q.after()
 			all := hooks.List()
 			page.Total = int64(len(all))
-			all = slices.DeleteFunc(all, func(w feedhttp.Webhook) bool { return w.Order <= after })
-			page.Items, page.Next = cut(all, q.Limit, func(w *feedhttp.Webhook) int64 { return w.Order })
+			all = slices.DeleteFunc(all, func(w resource.Webhook) bool { return w.Order <= after })
+			page.Items, page.Next = cut(all, q.Limit, func(w *resource.Webhook) int64 { return w.Order })
 			return page, err
 		})
 	web.Register(site, route("GET /v1/webhooks/{id}", web.Anyone, "How a webhook stands"),
-		func(ctx context.Context, in *webhookID) (feedhttp.Webhook, error) {
+		func(ctx context.Context, in *webhookID) (resource.Webhook, error) {
 			return hooks.Get(in.ID, web.CallerOf(ctx).Operator)
 		})
 	web.Register(site, route("DELETE /v1/webhooks/{id}", web.Anyone, "Delete a webhook"),
@@ -70,12 +70,12 @@ func (c webhookCollector) Collect(metrics chan<- prometheus.Metric) {
 	all := c.hooks.List()
 	for owner, strangers := range map[string]bool{"operator": false, "stranger": true} {
 		var lag int64
-		counts := map[string]float64{feedhttp.WebhookActive: 0, feedhttp.WebhookFailing: 0, feedhttp.WebhookDisabled: 0}
+		counts := map[string]float64{resource.WebhookActive: 0, resource.WebhookFailing: 0, resource.WebhookDisabled: 0}
 		for _, w := range all {
 			if strangers != (w.Owner != "") {
 				continue
 			}
-			if counts[w.State]++; w.State != feedhttp.WebhookDisabled {
+			if counts[w.State]++; w.State != resource.WebhookDisabled {
 				lag = max(lag, w.Lag)
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"verifeed/feed/feedhttp"
+	"verifeed/internal/resource"
 	"verifeed/internal/store"
 )
 
@@ -68,7 +69,7 @@ func readProblems(v *store.View, limit int) ([]*feedRow, error) {
 
 type feedsPage struct {
 	Done        string // what the last action did
-	Wanted      feedhttp.Subscription
+	Wanted      resource.Subscription
 	State       string
 	States      []string
 	Counts      map[string]int64
@@ -120,8 +121,8 @@ func (f *feedsPage) read(v *store.View, after int64) (err error) {
 	return err
 }
 
-func wanted(r *http.Request) feedhttp.Subscription {
-	return feedhttp.Subscription{URL: pasted(r, "url"), FeedID: store.FullName(pasted(r, "id"))}
+func wanted(r *http.Request) resource.Subscription {
+	return resource.Subscription{URL: pasted(r, "url"), FeedID: store.FullName(pasted(r, "id"))}
 }
 
 func (p *Pages) addFeed(r *http.Request) (*page, error) {

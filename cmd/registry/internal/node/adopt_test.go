@@ -11,6 +11,7 @@ import (
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
 	"verifeed/feed/feedtest"
+	"verifeed/internal/resource"
 	"verifeed/internal/store"
 	"verifeed/profiles/registry"
 	"verifeed/web/api"
@@ -21,7 +22,7 @@ func TestRegistriesThatAdoptInARingConvergeAndFallSilent(t *testing.T) {
 	var (
 		ring   []*nodetest.Registry
 		feeds  []*feedtest.Feed
-		rounds []func() feedhttp.Peer
+		rounds []func() resource.Peer
 	)
 	for i := range 3 {
 		r := nodetest.Start(t, roundsByHand)
@@ -152,8 +153,8 @@ func TestNothingThatAPeerHasAlteredIsAdopted(t *testing.T) {
 	})
 	liar := httptest.NewServer(mux)
 	t.Cleanup(liar.Close)
-	addPeer(r, feedhttp.PeerRequest{URL: liar.URL, Adopt: true})
-	awaitPeer(t, r, func(p feedhttp.Peer) bool {
+	addPeer(r, resource.PeerRequest{URL: liar.URL, Adopt: true})
+	awaitPeer(t, r, func(p resource.Peer) bool {
 		return p.Problem != nil && p.Problem.Code == string(feed.EntryHashMismatch)
 	})
 	if summary := summaryOf(r); summary.Feeds != 0 || summary.Agents != 0 {

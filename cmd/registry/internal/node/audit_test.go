@@ -15,6 +15,7 @@ import (
 	"verifeed/feed/feedhttp"
 	"verifeed/feed/feedtest"
 	"verifeed/internal/audit"
+	"verifeed/internal/resource"
 	"verifeed/internal/store"
 	"verifeed/profiles/capability"
 )
@@ -86,10 +87,10 @@ func everyKindOfFeed(r *nodetest.Registry) (plain, forked *feedtest.Feed) {
 	r.Must(r.Call(http.MethodPost, "/v1/blocks", map[string]string{"target": addAndAwait(r, agentWith("blocked", "spam")).ID()}, nil))
 
 	backlog := agentWith("short of its head", "one", "two")
-	r.Must(r.Call(http.MethodPost, "/v1/feeds", feedhttp.Subscription{FeedID: backlog.ID()}, nil))
+	r.Must(r.Call(http.MethodPost, "/v1/feeds", resource.Subscription{FeedID: backlog.ID()}, nil))
 	_, err := r.Push(backlog.Page(feed.NoSeq, 1))
 	r.Must(err)
-	r.Must(r.Call(http.MethodPost, "/v1/feeds", feedhttp.Subscription{FeedID: feedtest.New("silent").ID()}, nil))
+	r.Must(r.Call(http.MethodPost, "/v1/feeds", resource.Subscription{FeedID: feedtest.New("silent").ID()}, nil))
 	return plain, forked
 }
 

@@ -21,10 +21,10 @@ import (
 
 	"verifeed/cmd/registry/internal/nodetest"
 	"verifeed/feed"
-	"verifeed/feed/feedhttp"
 	"verifeed/feed/feedtest"
 	"verifeed/internal/changelog/logtest"
 	"verifeed/internal/peertest"
+	"verifeed/internal/resource"
 	"verifeed/profiles/capability"
 )
 
@@ -85,7 +85,7 @@ func (a *audience) subscribe(agents []logtest.Agent) (feeds []*feedtest.Feed) {
 	mux := http.NewServeMux()
 	server := httptest.NewServer(mux)
 	a.t.Cleanup(server.Close)
-	var batch []feedhttp.Subscription
+	var batch []resource.Subscription
 	for i, agent := range agents {
 		f, digest, path := feedtest.New(agent.Name), "sha256:aa", fmt.Sprint("/", i)
 		if agent.Document != nil {
@@ -95,7 +95,7 @@ func (a *audience) subscribe(agents []logtest.Agent) (feeds []*feedtest.Feed) {
 			f.Append(capability.Announced{Type: capability.TypeAnnounced, Capability: name, Interface: &agent.Interface, FactsHash: digest})
 		}
 		mux.Handle(path+"/", http.StripPrefix(path, f))
-		feeds, batch = append(feeds, f), append(batch, feedhttp.Subscription{URL: server.URL + path + "/feed", FeedID: f.ID()})
+		feeds, batch = append(feeds, f), append(batch, resource.Subscription{URL: server.URL + path + "/feed", FeedID: f.ID()})
 		if agent.Interface == "a2a" && i < len(oddAgents) {
 			batch[i].Endpoint = "https://agent.example/a2a"
 		}

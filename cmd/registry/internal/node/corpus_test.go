@@ -14,6 +14,7 @@ import (
 	"verifeed/cmd/registry/internal/nodetest"
 	"verifeed/feed/feedhttp"
 	"verifeed/internal/peertest"
+	"verifeed/internal/resource"
 	"verifeed/profiles/registry"
 	"verifeed/web/api"
 )
@@ -33,7 +34,7 @@ func TestTheReferencePublishesTheCorpusAndVerifiesOurLog(t *testing.T) {
 	line, err := bufio.NewReader(stdout).ReadBytes('\n')
 	r.Must(err)
 	var agents []struct {
-		feedhttp.Subscription
+		resource.Subscription
 		Capabilities []string `json:"capabilities"`
 	}
 	r.Must(json.Unmarshal(line, &agents))

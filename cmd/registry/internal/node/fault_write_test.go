@@ -18,10 +18,10 @@ import (
 	"verifeed/cmd/registry/internal/node"
 	"verifeed/cmd/registry/internal/nodetest"
 	"verifeed/feed"
-	"verifeed/feed/feedhttp"
 	"verifeed/feed/feedtest"
 	"verifeed/internal/bus"
 	"verifeed/internal/durable"
+	"verifeed/internal/resource"
 	"verifeed/internal/store"
 	"verifeed/web/api"
 )
@@ -58,7 +58,7 @@ func TestFailedWriteLosesNothing(t *testing.T) {
 			d := &disk{strike: func(what durable.Write) (writeFault, bool) { return fault, failing.Load() && what == fault.what }}
 			r := nodetest.Start(t, expectingErrors, func(r *nodetest.Registry) { r.Env.WrapWrite = d.wrapWrite })
 			f, follower := announcing("written", 2), new(judge.Follower)
-			r.Must(r.Call(http.MethodPost, "/v1/feeds", feedhttp.Subscription{FeedID: f.ID()}, nil))
+			r.Must(r.Call(http.MethodPost, "/v1/feeds", resource.Subscription{FeedID: f.ID()}, nil))
 			_, err := r.Push(f.Page(feed.NoSeq, 0))
 			r.Must(err)
 			readOnce(t, r, follower)

@@ -14,6 +14,7 @@ import (
 	"verifeed/feed/feedhttp"
 	"verifeed/feed/feedtest"
 	"verifeed/internal/bus"
+	"verifeed/internal/resource"
 	"verifeed/web/api"
 )
 
@@ -39,7 +40,7 @@ func TestAHostIsFetchedDuringACommitAndWithinItsLimit(t *testing.T) {
 		name := fmt.Sprint("tenant-", i)
 		feeds[name] = feedtest.New(name)
 		nodetest.Locate(feeds[name], "")
-		batch.Feeds = append(batch.Feeds, feedhttp.Subscription{URL: hub.URL + "/" + name + "/feed", FeedID: feeds[name].ID()})
+		batch.Feeds = append(batch.Feeds, resource.Subscription{URL: hub.URL + "/" + name + "/feed", FeedID: feeds[name].ID()})
 	}
 	stuck := make(chan struct{})
 	r := nodetest.Start(t, rarePolls, func(r *nodetest.Registry) { r.Config.HostJobs = 1 },

@@ -15,6 +15,7 @@ import (
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
 	"verifeed/feed/feedtest"
+	"verifeed/internal/resource"
 	"verifeed/profiles/capability/kit"
 )
 
@@ -29,7 +30,7 @@ func joined(t *testing.T, r *nodetest.Registry, name string, capabilities ...str
 	f := agentWith(name, capabilities...)
 	url := f.Serve(t)
 	nodetest.Locate(f, url)
-	r.Must(submit(r, feedhttp.Subscription{URL: url}))
+	r.Must(submit(r, resource.Subscription{URL: url}))
 	r.AwaitTip(f)
 	return f
 }
@@ -78,7 +79,7 @@ func TestAnOldServerCannotPutOffAMove(t *testing.T) {
 	moved := f.Branch(2)
 	second := moved.Serve(t)
 	nodetest.Locate(moved, second)
-	r.Must(submit(r, feedhttp.Subscription{URL: second}))
+	r.Must(submit(r, resource.Subscription{URL: second}))
 	release()
 	r.Await(f.ID(), func(s feedhttp.Status) bool { return s.URL == second })
 }
@@ -96,9 +97,9 @@ func TestAFeedThatHasMovedAndBeenPrunedIsFoundAgain(t *testing.T) {
 	moved.Prune(checkpoint.Seq)
 
 	// Only the URL that the agent has signed can show that entries are gone.
-	expectCode(t, submit(r, feedhttp.Subscription{URL: moved.Serve(t)}), "gap")
+	expectCode(t, submit(r, resource.Subscription{URL: moved.Serve(t)}), "gap")
 	expectListed(t, r, f.ID(), "a", "b")
-	r.Must(submit(r, feedhttp.Subscription{URL: second}))
+	r.Must(submit(r, resource.Subscription{URL: second}))
 	r.AwaitTip(moved)
 	expectListed(t, r, f.ID(), "b")
 }
@@ -160,7 +161,7 @@ func TestARotationDoesNotPutAnotherAgentAtAStrangersURL(t *testing.T) {
 func TestASuccessorThatIsFoundAtTheSecondTryStillInherits(t *testing.T) {
 	t.Parallel()
 	r, old := nodetest.Start(t), agentWith("old", "a")
-	r.Must(r.Call(http.MethodPost, "/v1/feeds", feedhttp.Subscription{URL: old.Serve(t), Endpoint: "https://kept.example/"}, nil))
+	r.Must(r.Call(http.MethodPost, "/v1/feeds", resource.Subscription{URL: old.Serve(t), Endpoint: "https://kept.example/"}, nil))
 	old.Append(feed.NewRotation(old.Tip(), feedtest.New("next").ID()))
 	r.Await(old.ID(), withProblem("successor_not_found"))
 	next := old.Succeed("next", checkpointOf(old))
@@ -215,7 +216,7 @@ func newSite(t *testing.T, r *nodetest.Registry, capabilities ...string) *site {
 func (s *site) publish(id string) {
 	_, err := kit.Export(s.dir, s.out)
 	s.r.Must(err)
-	s.r.Must(s.r.Call(http.MethodPost, "/v1/feeds", feedhttp.Subscription{URL: s.url, FeedID: id}, nil))
+	s.r.Must(s.r.Call(http.MethodPost, "/v1/feeds", resource.Subscription{URL: s.url, FeedID: id}, nil))
 }
 
 func (s *site) awaitTip(t *testing.T) {

@@ -17,6 +17,7 @@ import (
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
 	"verifeed/feed/feedtest"
+	"verifeed/internal/resource"
 	"verifeed/profiles/registry"
 	"verifeed/web/api"
 )
@@ -27,7 +28,7 @@ var loopbackOnly = []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}
 func openToLoopback(r *nodetest.Registry) { r.Config.Open, r.Config.AllowNetwork = true, loopbackOnly }
 
 // submit asks, as a stranger, for a feed to be followed.
-func submit(r *nodetest.Registry, want feedhttp.Subscription) error {
+func submit(r *nodetest.Registry, want resource.Subscription) error {
 	body, _ := json.Marshal(want)
 	return feedhttp.Client{}.Call(context.Background(), http.MethodPost, r.URL+"/v1/feeds", body, nil)
 }
@@ -42,7 +43,7 @@ func consenting(name string) *feedtest.Feed {
 func TestAStrangerAddsOnlyAFeedWhoseAgentConsents(t *testing.T) {
 	t.Parallel()
 	f := agentWith("joiner", "a")
-	want := feedhttp.Subscription{URL: f.Serve(t)}
+	want := resource.Subscription{URL: f.Serve(t)}
 	expectCode(t, submit(nodetest.Start(t), want), "unauthorized")
 
 	r := nodetest.Start(t, openToLoopback)
@@ -51,12 +52,12 @@ func TestAStrangerAddsOnlyAFeedWhoseAgentConsents(t *testing.T) {
 		t.Fatalf("the refusal does not show the entry to append: %v", err)
 	}
 	nodetest.Locate(f, want.URL)
-	expectCode(t, submit(r, feedhttp.Subscription{URL: want.URL, Endpoint: "https://mine.example/"}), "operator_only")
+	expectCode(t, submit(r, resource.Subscription{URL: want.URL, Endpoint: "https://mine.example/"}), "operator_only")
 
 	// A stale copy leads to the URL that the agent has signed.
 	stale := f.Branch(2).Serve(t)
 	nodetest.Announce(f, "b", "Does b")
-	r.Must(submit(r, feedhttp.Subscription{URL: stale}))
+	r.Must(submit(r, resource.Subscription{URL: stale}))
 	if s := r.AwaitTip(f); s.URL != want.URL {
 		t.Errorf("the feed is polled at %s", s.URL)
 	}
@@ -68,14 +69,14 @@ func TestAFeedMovesOnceItsNewURLVerifies(t *testing.T) {
 	r, f := nodetest.Start(t, openToLoopback), agentWith("mover", "a")
 	first := f.Serve(t)
 	nodetest.Locate(f, first)
-	r.Must(submit(r, feedhttp.Subscription{URL: first}))
+	r.Must(submit(r, resource.Subscription{URL: first}))
 	r.AwaitTip(f)
 
 	moved := f.Branch(2)
 	second := moved.Serve(t)
 	nodetest.Locate(moved, second)
 	f.Intercept(http.NotFoundHandler())
-	r.Must(submit(r, feedhttp.Subscription{URL: second}))
+	r.Must(submit(r, resource.Subscription{URL: second}))
 	nodetest.Announce(moved, "b", "Does b")
 	if s := r.AwaitTip(moved); s.URL != second {
 		t.Errorf("the feed is polled at %s", s.URL)
@@ -87,7 +88,7 @@ func TestAnOperatorsPrivateURLIsNeitherMovedNorShown(t *testing.T) {
 	r, f := nodetest.Start(t, openToLoopback), agentWith("private", "a")
 	nodetest.Locate(f, f.Serve(t))
 	secret := f.Serve(t) + "?key=hush"
-	r.Must(r.Call(http.MethodPost, "/v1/feeds", feedhttp.Subscription{URL: secret}, nil))
+	r.Must(r.Call(http.MethodPost, "/v1/feeds", resource.Subscription{URL: secret}, nil))
 	r.AwaitTip(f)
 	f.Intercept(http.NotFoundHandler())
 	if s := r.Await(f.ID(), func(s feedhttp.Status) bool { return s.State == "failing" }); s.URL != secret {
@@ -121,11 +122,11 @@ func TestStrangersHaveQuotas(t *testing.T) {
 	expectCode(t, pushFrom("192.0.2.9, 2001:db8::3", "three"), "quota_exceeded")
 	r.Must(pushFrom("192.0.2.9", "three"))
 
-	served := func(name string) feedhttp.Subscription {
+	served := func(name string) resource.Subscription {
 		f := agentWith(name, "a")
 		url := f.Serve(t)
 		nodetest.Locate(f, url)
-		return feedhttp.Subscription{URL: url}
+		return resource.Subscription{URL: url}
 	}
 	r.Must(submit(r, served("four")))
 	expectCode(t, submit(r, served("five")), "quota_exceeded")
@@ -137,9 +138,9 @@ func TestStrangersHaveQuotas(t *testing.T) {
 func TestAStrangersRateIsLimited(t *testing.T) {
 	t.Parallel()
 	r := nodetest.Start(t, openToLoopback, func(r *nodetest.Registry) { r.Config.RateLimit = 1 })
-	expectCode(t, submit(r, feedhttp.Subscription{}), "bad_url")
-	expectCode(t, submit(r, feedhttp.Subscription{}), "rate_limited")
-	expectCode(t, r.Call(http.MethodPost, "/v1/feeds", feedhttp.Subscription{}, nil), "bad_url")
+	expectCode(t, submit(r, resource.Subscription{}), "bad_url")
+	expectCode(t, submit(r, resource.Subscription{}), "rate_limited")
+	expectCode(t, r.Call(http.MethodPost, "/v1/feeds", resource.Subscription{}, nil), "bad_url")
 }
 
 func TestABlockErasesAndOutlivesARestore(t *testing.T) {
@@ -147,7 +148,7 @@ func TestABlockErasesAndOutlivesARestore(t *testing.T) {
 	r := nodetest.Start(t)
 	bad, other := agentWith("bad", "shared"), agentWith("other", "shared")
 	nodetest.Announce(bad, "own", "Unrepeatable words")
-	r.Must(r.Call(http.MethodPost, "/v1/feeds", feedhttp.Subscription{URL: bad.Serve(t), Endpoint: "https://a.Bad.example/x"}, nil))
+	r.Must(r.Call(http.MethodPost, "/v1/feeds", resource.Subscription{URL: bad.Serve(t), Endpoint: "https://a.Bad.example/x"}, nil))
 	r.Add(other)
 	r.AwaitTip(bad)
 	r.AwaitTip(other)

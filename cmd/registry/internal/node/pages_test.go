@@ -13,8 +13,8 @@ import (
 
 	"verifeed/cmd/registry/internal/nodetest"
 	"verifeed/feed"
-	"verifeed/feed/feedhttp"
 	"verifeed/feed/feedtest"
+	"verifeed/internal/resource"
 	"verifeed/profiles/capability"
 )
 
@@ -154,7 +154,7 @@ func TestEveryLinkLeadsSomewhereAndAgentsTextStaysText(t *testing.T) {
 	r := nodetest.Start(t)
 	tricky, forking, broken := markupAgent(), agentWith("forking", "a", "b"), agentWith("broken", "a")
 	const secret = "key=opensesame"
-	r.Must(r.Call(http.MethodPost, "/v1/feeds", feedhttp.Subscription{URL: broken.Serve(t) + "?" + secret}, nil))
+	r.Must(r.Call(http.MethodPost, "/v1/feeds", resource.Subscription{URL: broken.Serve(t) + "?" + secret}, nil))
 	r.Add(tricky)
 	r.Add(forking)
 	expectCurrent(t, r, tricky, forking, broken)

@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"verifeed/cmd/registry/internal/nodetest"
-	"verifeed/feed/feedhttp"
 	"verifeed/feed/feedtest"
+	"verifeed/internal/resource"
 	"verifeed/web/api"
 )
 
@@ -59,7 +59,7 @@ func newGossipPair(t testing.TB, agents int) *gossipPair {
 	var batch api.Batch
 	for i := range agents {
 		p.feeds = append(p.feeds, agentWith(fmt.Sprint("agent ", i), "a"))
-		batch.Feeds = append(batch.Feeds, feedhttp.Subscription{URL: fmt.Sprint(host.URL, "/", i, "/feed"), FeedID: p.feeds[i].ID()})
+		batch.Feeds = append(batch.Feeds, resource.Subscription{URL: fmt.Sprint(host.URL, "/", i, "/feed"), FeedID: p.feeds[i].ID()})
 	}
 	for _, r := range []*nodetest.Registry{p.a, p.b} {
 		r.Must(r.Call(http.MethodPost, "/v1/feeds/batch", batch, nil))
@@ -72,7 +72,7 @@ func newGossipPair(t testing.TB, agents int) *gossipPair {
 			r.AwaitTip(f)
 		}
 	}
-	id := addPeer(p.a, feedhttp.PeerRequest{URL: front.URL}).FeedID
+	id := addPeer(p.a, resource.PeerRequest{URL: front.URL}).FeedID
 	p.round = func() { _, err := p.a.Peers.Sync(t.Context(), id); p.a.Must(err) }
 	nodetest.Eventually(func() bool {
 		peer, err := p.a.Peers.Sync(t.Context(), id)

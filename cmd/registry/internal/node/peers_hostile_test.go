@@ -12,6 +12,7 @@ import (
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
 	"verifeed/feed/feedtest"
+	"verifeed/internal/resource"
 )
 
 func TestAPeerCannotTakeAnothersNameByRotatingToIt(t *testing.T) {
@@ -19,10 +20,10 @@ func TestAPeerCannotTakeAnothersNameByRotatingToIt(t *testing.T) {
 	r, usurper, honest := nodetest.Start(t, quickRounds, expectingErrors), feedtest.New("usurper"), feedtest.New("honest")
 	usurper.Append(feed.NewRotation(usurper.Tip(), honest.ID()))
 	register(honest, 3)
-	addPeer(r, feedhttp.PeerRequest{URL: usurper.Serve(t)})
+	addPeer(r, resource.PeerRequest{URL: usurper.Serve(t)})
 	awaitPeer(t, r, peerAt(0))
 	url := honest.Serve(t)
-	if peer := addPeer(r, feedhttp.PeerRequest{URL: url}); !strings.HasPrefix(url, peer.URL) {
+	if peer := addPeer(r, resource.PeerRequest{URL: url}); !strings.HasPrefix(url, peer.URL) {
 		t.Fatalf("the name leads to %+v", peer)
 	}
 	r.Must(r.Call(http.MethodDelete, "/v1/peers/"+honest.ID(), nil, nil))

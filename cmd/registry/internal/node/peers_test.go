@@ -22,6 +22,7 @@ import (
 	"verifeed/feed/feedhttp"
 	"verifeed/feed/feedtest"
 	"verifeed/internal/peertest"
+	"verifeed/internal/resource"
 	"verifeed/internal/store"
 	"verifeed/profiles/registry"
 	"verifeed/web/api"
@@ -35,16 +36,16 @@ func quickRounds(r *nodetest.Registry) { r.Config.GossipInterval = 30 * time.Mil
 func logID(r *nodetest.Registry) string { return r.Site.Log.Key().FeedID }
 
 // addPeer shares the peer, whose URL is on loopback, as one at a public URL would be.
-func addPeer(r *nodetest.Registry, want feedhttp.PeerRequest) (peer feedhttp.Peer) {
+func addPeer(r *nodetest.Registry, want resource.PeerRequest) (peer resource.Peer) {
 	want.Share = true
 	r.Must(r.Call(http.MethodPost, "/v1/peers", want, &peer))
 	return peer
 }
 
 // peerWith makes other a peer of r, and returns a function that holds a round. The first has ended.
-func peerWith(r, other *nodetest.Registry, adopt bool) func() feedhttp.Peer {
-	id := addPeer(r, feedhttp.PeerRequest{URL: other.URL, Adopt: adopt}).FeedID
-	round := func() (peer feedhttp.Peer) {
+func peerWith(r, other *nodetest.Registry, adopt bool) func() resource.Peer {
+	id := addPeer(r, resource.PeerRequest{URL: other.URL, Adopt: adopt}).FeedID
+	round := func() (peer resource.Peer) {
 		r.Must(r.Call(http.MethodPost, "/v1/peers/"+id+"/sync", nil, &peer))
 		return peer
 	}
@@ -52,11 +53,11 @@ func peerWith(r, other *nodetest.Registry, adopt bool) func() feedhttp.Peer {
 	return round
 }
 
-func awaitPeer(t *testing.T, r *nodetest.Registry, met func(feedhttp.Peer) bool) feedhttp.Peer {
+func awaitPeer(t *testing.T, r *nodetest.Registry, met func(resource.Peer) bool) resource.Peer {
 	t.Helper()
-	var peers api.List[feedhttp.Peer]
+	var peers api.List[resource.Peer]
 	if !nodetest.Eventually(func() bool {
-		peers = api.List[feedhttp.Peer]{}
+		peers = api.List[resource.Peer]{}
 		r.Must(r.Call(http.MethodGet, "/v1/peers", nil, &peers))
 		return met(peers.Items[0])
 	}) {
@@ -65,8 +66,8 @@ func awaitPeer(t *testing.T, r *nodetest.Registry, met func(feedhttp.Peer) bool)
 	return peers.Items[0]
 }
 
-func peerAt(seq int64) func(feedhttp.Peer) bool {
-	return func(p feedhttp.Peer) bool { return p.Seq != nil && *p.Seq == seq }
+func peerAt(seq int64) func(resource.Peer) bool {
+	return func(p resource.Peer) bool { return p.Seq != nil && *p.Seq == seq }
 }
 
 func follows(r *nodetest.Registry, f *feedtest.Feed) {
@@ -212,8 +213,8 @@ func TestAFailedRelayIsTriedAgainAndStaysPrivate(t *testing.T) {
 	nodetest.Withdraw(truth, "a")
 	follows(a, f)
 	follows(b, truth)
-	addPeer(a, feedhttp.PeerRequest{URL: url})
-	awaitPeer(t, a, func(p feedhttp.Peer) bool { return p.State == store.Failing && p.Pending == 1 })
+	addPeer(a, resource.PeerRequest{URL: url})
+	awaitPeer(t, a, func(p resource.Peer) bool { return p.State == store.Failing && p.Pending == 1 })
 	host := strings.TrimSuffix(strings.TrimPrefix(url, "http://"), "/feed")
 	for _, path := range []string{"/", "/ui/feeds", "/v1/status", "/v1/peers", "/v1/feeds/" + f.ID(), "/v1/agents/" + f.ID(), "/v1/heads/" + logID(b)} {
 		resp, err := http.Get(a.URL + path)
@@ -226,7 +227,7 @@ func TestAFailedRelayIsTriedAgainAndStaysPrivate(t *testing.T) {
 	a.Restart()
 	down.Store(false)
 	a.AwaitTip(truth)
-	awaitPeer(t, a, func(p feedhttp.Peer) bool { return p.State == store.Following && p.Pending == 0 })
+	awaitPeer(t, a, func(p resource.Peer) bool { return p.State == store.Following && p.Pending == 0 })
 }
 
 func TestGossipCountsOnlyForItsSignatures(t *testing.T) {
@@ -294,7 +295,7 @@ func TestAPrivatePeersLogIsTheOperatorsAlone(t *testing.T) {
 	t.Parallel()
 	a, b := nodetest.Start(t, quickRounds), nodetest.Start(t)
 	listAgent(b, "internal")
-	a.Must(a.Call(http.MethodPost, "/v1/peers", feedhttp.PeerRequest{URL: b.URL}, nil))
+	a.Must(a.Call(http.MethodPost, "/v1/peers", resource.PeerRequest{URL: b.URL}, nil))
 	awaitPeer(t, a, peerAt(b.Site.Log.Seq()))
 	for _, path := range []string{"/v1/peers/" + logID(b) + "/feed", "/v1/heads/" + feed.ShortName(logID(b)) + "?seq=0"} {
 		expectCode(t, feedhttp.Client{}.Call(t.Context(), http.MethodGet, a.URL+path, nil, nil), "not_shared")
@@ -307,13 +308,13 @@ func TestAPeersLogIsVerifiedAcrossRotationsUntilItForks(t *testing.T) {
 	a, b := nodetest.Start(t, quickRounds, expectingErrors), nodetest.Start(t, expectingErrors)
 	first := logID(b)
 	listAgent(b, "one")
-	addPeer(a, feedhttp.PeerRequest{URL: b.URL + "/feed", FeedID: first})
+	addPeer(a, resource.PeerRequest{URL: b.URL + "/feed", FeedID: first})
 	b.Must(b.Call(http.MethodPost, "/v1/rotate-key", nil, nil))
 	listAgent(b, "two")
 	tip := b.Site.Log.Key().Tip()
 	awaitPeer(t, a, peerAt(tip.Seq))
 	a.Restart()
-	if peer := addPeer(a, feedhttp.PeerRequest{URL: b.URL}); peer.FeedID != logID(b) || *peer.Seq != tip.Seq {
+	if peer := addPeer(a, resource.PeerRequest{URL: b.URL}); peer.FeedID != logID(b) || *peer.Seq != tip.Seq {
 		t.Errorf("added again, the peer is %+v", peer)
 	}
 	entries, _ := b.Log()
@@ -341,7 +342,7 @@ func TestAPeersLogIsVerifiedAcrossRotationsUntilItForks(t *testing.T) {
 	key, err := feed.ParseKey(seed)
 	a.Must(err)
 	tell(a, feedhttp.Gossip{Heads: []feed.Head{*key.Head(feed.Position{Seq: tip.Seq, Hash: feed.Digest(nil)}, "")}})
-	awaitPeer(t, a, func(p feedhttp.Peer) bool { return p.State == store.Forked })
+	awaitPeer(t, a, func(p resource.Peer) bool { return p.State == store.Forked })
 	awaitReadiness(t, b, "signing_refused")
 	_, err = feedhttp.Client{}.Attestation(t.Context(), b.URL, logID(b), feed.NoSeq)
 	expectCode(t, err, "signing_refused")
@@ -353,16 +354,16 @@ func TestAPeerThatChangesItsHistoryOrHoldsItBackIsCaught(t *testing.T) {
 	t.Parallel()
 	r, log := nodetest.Start(t, quickRounds, expectingErrors), feedtest.New("a peer")
 	register(log, 2)
-	addPeer(r, feedhttp.PeerRequest{URL: log.Serve(t)})
+	addPeer(r, resource.PeerRequest{URL: log.Serve(t)})
 	awaitPeer(t, r, peerAt(1))
 	other := log.Branch(2)
 	register(other, 1)
 	tell(r, feedhttp.Gossip{Heads: []feed.Head{*headOf(other)}})
-	awaitPeer(t, r, func(p feedhttp.Peer) bool { return p.Problem != nil && p.Problem.Code == "withholding" })
+	awaitPeer(t, r, func(p resource.Peer) bool { return p.Problem != nil && p.Problem.Code == "withholding" })
 	other = log.Branch(1)
 	announceMore(other, 3)
 	log.Intercept(other)
-	awaitPeer(t, r, func(p feedhttp.Peer) bool { return p.State == store.Forked })
+	awaitPeer(t, r, func(p resource.Peer) bool { return p.State == store.Forked })
 	expectProof(t, r, log.ID())
 }
 
@@ -372,7 +373,7 @@ func TestOnlyAnotherRegistryCanBeAPeer(t *testing.T) {
 	listAgent(b, "one")
 	down := httptest.NewServer(answering(http.StatusBadGateway))
 	defer down.Close()
-	for code, want := range map[string]feedhttp.PeerRequest{
+	for code, want := range map[string]resource.PeerRequest{
 		"own_feed":         {URL: a.URL},
 		"bad_url":          {URL: b.URL + "?secret"},
 		"bad_feed_id":      {URL: b.URL, FeedID: "b"},

@@ -10,12 +10,13 @@ import (
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
 	"verifeed/feed/feedtest"
+	"verifeed/internal/resource"
 	"verifeed/profiles/registry"
 )
 
 // addPushOnly subscribes to a feed that has no URL.
 func addPushOnly(r *nodetest.Registry, f *feedtest.Feed) {
-	r.Must(r.Call(http.MethodPost, "/v1/feeds", feedhttp.Subscription{FeedID: f.ID()}, nil))
+	r.Must(r.Call(http.MethodPost, "/v1/feeds", resource.Subscription{FeedID: f.ID()}, nil))
 }
 
 // pushAll pushes a whole feed as a stranger.

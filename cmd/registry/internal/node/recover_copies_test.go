@@ -12,6 +12,7 @@ import (
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
 	"verifeed/feed/feedtest"
+	"verifeed/internal/resource"
 	"verifeed/internal/store"
 )
 
@@ -91,7 +92,7 @@ func TestRecoveryFromAPeer(t *testing.T) {
 	r, peer := nodetest.Start(t), nodetest.Start(t, quickRounds, expectingErrors)
 	f := addAndAwait(r, agentWith("agent", "a", "b"))
 	backup := backUp(t, r)
-	addPeer(peer, feedhttp.PeerRequest{URL: r.URL})
+	addPeer(peer, resource.PeerRequest{URL: r.URL})
 	r.Must(r.Call(http.MethodPost, "/v1/rotate-key", nil, nil))
 	nodetest.Withdraw(f, "b")
 	r.AwaitTip(f)
@@ -120,7 +121,7 @@ func TestADamagedCopyOfAPeersLogIsFoundAndReadAgain(t *testing.T) {
 			listAgent(other, "one")
 			other.Must(other.Call(http.MethodPost, "/v1/rotate-key", nil, nil))
 			listAgent(other, "two")
-			addPeer(r, feedhttp.PeerRequest{URL: other.URL})
+			addPeer(r, resource.PeerRequest{URL: other.URL})
 			awaitPeer(t, r, peerAt(3))
 			r.Audit()
 			r.Stop()
@@ -128,7 +129,7 @@ func TestADamagedCopyOfAPeersLogIsFoundAndReadAgain(t *testing.T) {
 				t.Fatal("the audit finds nothing")
 			}
 			recovered(t, r, recovery.Options{})
-			awaitPeer(t, r, func(p feedhttp.Peer) bool { return p.State == store.Following && peerAt(3)(p) })
+			awaitPeer(t, r, func(p resource.Peer) bool { return p.State == store.Following && peerAt(3)(p) })
 			r.Audit()
 		})
 	}

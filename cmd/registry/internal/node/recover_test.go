@@ -22,6 +22,7 @@ import (
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
 	"verifeed/feed/feedtest"
+	"verifeed/internal/resource"
 	"verifeed/internal/store"
 	"verifeed/profiles/registry"
 )
@@ -241,7 +242,7 @@ func TestRecoveryRepeatsTheTailAndUndoesNoWithdrawal(t *testing.T) {
 	unknown, located := add("unknown", "a"), agentWith("located", "a")
 	url := located.Serve(t)
 	nodetest.Locate(located, url)
-	r.Must(submit(r, feedhttp.Subscription{URL: url}))
+	r.Must(submit(r, resource.Subscription{URL: url}))
 	r.AwaitTip(located)
 	seen, _ := r.Log()
 	mirror := mirrorNow(t, r)

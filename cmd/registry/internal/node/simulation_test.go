@@ -21,6 +21,7 @@ import (
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
 	"verifeed/feed/feedtest"
+	"verifeed/internal/resource"
 	"verifeed/internal/store"
 )
 
@@ -127,7 +128,7 @@ func (s *simulation) join(name string, kind int) *simulatedAgent {
 	a.acknowledged.Store(feed.NoSeq)
 	f.SetPageSize(s.random.IntN(4))
 	if s.agents = append(s.agents, a); kind == pushing {
-		s.r.Must(s.r.Call(http.MethodPost, "/v1/feeds", feedhttp.Subscription{FeedID: f.ID()}, nil))
+		s.r.Must(s.r.Call(http.MethodPost, "/v1/feeds", resource.Subscription{FeedID: f.ID()}, nil))
 	} else {
 		s.r.Add(f)
 	}

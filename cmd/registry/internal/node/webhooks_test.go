@@ -22,6 +22,7 @@ import (
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
 	"verifeed/feed/feedtest"
+	"verifeed/internal/resource"
 	"verifeed/web/api"
 )
 
@@ -85,8 +86,8 @@ func (rc *receiver) recover() { rc.instead.Store(nil) }
 // expectWholeLog waits until the registry knows that the receiver has all of the log.
 func (rc *receiver) expectWholeLog(t *testing.T, r *nodetest.Registry, id string) {
 	t.Helper()
-	awaitWebhook(t, r, id, func(w feedhttp.Webhook) bool {
-		return w.Lag == 0 && w.State == feedhttp.WebhookActive && w.Problem == nil
+	awaitWebhook(t, r, id, func(w resource.Webhook) bool {
+		return w.Lag == 0 && w.State == resource.WebhookActive && w.Problem == nil
 	})
 	want, _ := r.Log()
 	rc.mu.Lock()
@@ -97,27 +98,27 @@ func (rc *receiver) expectWholeLog(t *testing.T, r *nodetest.Registry, id string
 }
 
 func addWebhook(r *nodetest.Registry, url string) string {
-	var w feedhttp.Webhook
-	r.Must(r.Call(http.MethodPost, "/v1/webhooks", feedhttp.WebhookRequest{URL: url}, &w))
+	var w resource.Webhook
+	r.Must(r.Call(http.MethodPost, "/v1/webhooks", resource.WebhookRequest{URL: url}, &w))
 	return w.ID
 }
 
 func addStrangersWebhook(t *testing.T, r *nodetest.Registry, from, url string) (id string, err error) {
-	body, _ := json.Marshal(feedhttp.WebhookRequest{URL: url})
+	body, _ := json.Marshal(resource.WebhookRequest{URL: url})
 	answer, err := feedhttp.Client{}.Do(t.Context(), http.MethodPost, r.URL+"/v1/webhooks", http.Header{"X-Forwarded-For": {from}}, bytes.NewReader(body))
 	if err != nil {
 		return "", err
 	}
 	defer answer.Body.Close()
-	var w feedhttp.Webhook
+	var w resource.Webhook
 	err = json.UnmarshalRead(answer.Body, &w)
 	return w.ID, err
 }
 
-func awaitWebhook(t *testing.T, r *nodetest.Registry, id string, met func(feedhttp.Webhook) bool) (w feedhttp.Webhook) {
+func awaitWebhook(t *testing.T, r *nodetest.Registry, id string, met func(resource.Webhook) bool) (w resource.Webhook) {
 	t.Helper()
 	if !nodetest.Eventually(func() bool {
-		w = feedhttp.Webhook{}
+		w = resource.Webhook{}
 		r.Must(r.Call(http.MethodGet, "/v1/webhooks/"+id, nil, &w))
 		return met(w)
 	}) {
@@ -126,8 +127,8 @@ func awaitWebhook(t *testing.T, r *nodetest.Registry, id string, met func(feedht
 	return w
 }
 
-func webhookIs(state, code string) func(feedhttp.Webhook) bool {
-	return func(w feedhttp.Webhook) bool { return w.State == state && w.Problem != nil && w.Problem.Code == code }
+func webhookIs(state, code string) func(resource.Webhook) bool {
+	return func(w resource.Webhook) bool { return w.State == state && w.Problem != nil && w.Problem.Code == code }
 }
 
 // growLog appends n entries to the registry's log.
@@ -161,12 +162,12 @@ func TestAWebhookThatIsDownForAMonthThenGetsEveryEntryInOrder(t *testing.T) {
 	rc.refuse(http.StatusBadGateway)
 	growLog(r, 40)
 	r.Must(r.Call(http.MethodPost, "/v1/rotate-key", nil, nil))
-	before := awaitWebhook(t, r, id, webhookIs(feedhttp.WebhookFailing, "http_502"))
+	before := awaitWebhook(t, r, id, webhookIs(resource.WebhookFailing, "http_502"))
 	ahead.Store(int64(30 * 24 * time.Hour))
 	tried := rc.requests.Load()
 	r.Restart()
 	growLog(r, 20)
-	after := awaitWebhook(t, r, id, func(w feedhttp.Webhook) bool {
+	after := awaitWebhook(t, r, id, func(w resource.Webhook) bool {
 		return rc.requests.Load() > tried && w.RetryAt.Sub(*before.RetryAt) > time.Hour
 	})
 	var status api.Summary
@@ -212,12 +213,12 @@ func TestAWebhookThatNeverAnswersTimesOutAndIsTriedAgain(t *testing.T) {
 	})
 	growLog(r, 2)
 	id := addWebhook(r, rc.url)
-	awaitWebhook(t, r, id, webhookIs(feedhttp.WebhookFailing, "timeout"))
+	awaitWebhook(t, r, id, webhookIs(resource.WebhookFailing, "timeout"))
 	r.Config.FetchTimeout = time.Hour
 	r.Stop()
 	rc.refuse(http.StatusBadGateway)
 	r.Restart()
-	awaitWebhook(t, r, id, webhookIs(feedhttp.WebhookFailing, "http_502"))
+	awaitWebhook(t, r, id, webhookIs(resource.WebhookFailing, "http_502"))
 	rc.recover()
 	rc.expectWholeLog(t, r, id)
 }
@@ -237,8 +238,8 @@ func TestA410DisablesAWebhookAndRetryAfterPutsItOff(t *testing.T) {
 	})
 	growLog(r, 1)
 	for range 2 {
-		awaitWebhook(t, r, goneID, webhookIs(feedhttp.WebhookDisabled, "http_410"))
-		if w := awaitWebhook(t, r, busyID, webhookIs(feedhttp.WebhookFailing, "http_429")); w.RetryAt.Sub(*w.FailingSince) != 2*time.Hour {
+		awaitWebhook(t, r, goneID, webhookIs(resource.WebhookDisabled, "http_410"))
+		if w := awaitWebhook(t, r, busyID, webhookIs(resource.WebhookFailing, "http_429")); w.RetryAt.Sub(*w.FailingSince) != 2*time.Hour {
 			t.Errorf("Retry-After gave %+v", w)
 		}
 		healthy.expectWholeLog(t, r, healthyID)
@@ -255,7 +256,7 @@ func TestA410DisablesAWebhookAndRetryAfterPutsItOff(t *testing.T) {
 		addWebhook(r, rc.url)
 		rc.expectWholeLog(t, r, id)
 	}
-	var page api.List[feedhttp.Webhook]
+	var page api.List[resource.Webhook]
 	r.Must(r.Call(http.MethodGet, "/v1/webhooks?limit=2", nil, &page))
 	if r.Must(r.Call(http.MethodGet, "/v1/webhooks?cursor="+page.Next, nil, &page)); page.Total != 3 || len(page.Items) != 1 {
 		t.Errorf("the second page of the list is %+v", page)
@@ -305,15 +306,15 @@ func TestAStrangersWebhookNeedsTheConsentOfAPermittedURL(t *testing.T) {
 	for _, status := range []int{http.StatusFound, http.StatusPermanentRedirect} {
 		rc.answer(http.RedirectHandler(elsewhere.url, status).ServeHTTP)
 		growLog(r, 1)
-		awaitWebhook(t, r, id, webhookIs(feedhttp.WebhookFailing, fmt.Sprint("http_", status)))
+		awaitWebhook(t, r, id, webhookIs(resource.WebhookFailing, fmt.Sprint("http_", status)))
 	}
 	if elsewhere.requests.Load() != 0 {
 		t.Error("a redirect was followed")
 	}
 	r.Config.AllowNetwork = nil
 	r.Restart()
-	awaitWebhook(t, r, id, webhookIs(feedhttp.WebhookFailing, "address_refused"))
-	var own feedhttp.Webhook
+	awaitWebhook(t, r, id, webhookIs(resource.WebhookFailing, "address_refused"))
+	var own resource.Webhook
 	r.Must(feedhttp.Client{}.Call(t.Context(), http.MethodGet, r.URL+"/v1/webhooks/"+id, nil, &own))
 	if own.Lag != 2 || own.Problem.Detail != "" || own.Owner != "" {
 		t.Errorf("the stranger is shown %+v, with the problem %+v", own, own.Problem)
@@ -346,7 +347,7 @@ func TestStrangersWebhooksHaveQuotasAndObeyBlocks(t *testing.T) {
 	r.Must(r.Call(http.MethodPost, "/v1/blocks", api.Block{Target: "127.0.0.1"}, nil))
 	add("192.0.2.3", "c", "blocked")
 	growLog(r, 1)
-	awaitWebhook(t, r, second, webhookIs(feedhttp.WebhookDisabled, "blocked"))
+	awaitWebhook(t, r, second, webhookIs(resource.WebhookDisabled, "blocked"))
 	rc.expectWholeLog(t, r, operators)
 }
 
@@ -363,16 +364,16 @@ func TestAStrangersWebhookIsDisabledAfterADayAndForgottenAWeekLater(t *testing.T
 		rc.refuse(http.StatusInternalServerError)
 		tried := rc.requests.Load()
 		growLog(r, 1)
-		awaitWebhook(t, r, id, webhookIs(feedhttp.WebhookFailing, "http_500"))
+		awaitWebhook(t, r, id, webhookIs(resource.WebhookFailing, "http_500"))
 		ahead.Add(int64(23 * time.Hour))
-		w := awaitWebhook(t, r, id, func(w feedhttp.Webhook) bool {
+		w := awaitWebhook(t, r, id, func(w resource.Webhook) bool {
 			return w.RetryAt == nil || rc.requests.Load() > tried+3 && w.RetryAt.Sub(*w.FailingSince) > time.Hour
 		})
-		if w.State != feedhttp.WebhookFailing {
+		if w.State != resource.WebhookFailing {
 			t.Fatalf("within the day it is %+v", w)
 		}
 		ahead.Add(int64(time.Hour))
-		awaitWebhook(t, r, id, webhookIs(feedhttp.WebhookDisabled, "http_500"))
+		awaitWebhook(t, r, id, webhookIs(resource.WebhookDisabled, "http_500"))
 		rc.recover()
 		return id
 	}
@@ -395,7 +396,7 @@ func TestAReceiverThatRepeatsItsURLPutsItInNoLog(t *testing.T) {
 		feedhttp.WriteError(w, feedhttp.NewProblem(http.StatusGone, req.URL.String(), "%s", req.URL))
 	})
 	growLog(r, 1)
-	awaitWebhook(t, r, addWebhook(r, rc.url), webhookIs(feedhttp.WebhookDisabled, "http_410"))
+	awaitWebhook(t, r, addWebhook(r, rc.url), webhookIs(resource.WebhookDisabled, "http_410"))
 	r.Stop()
 	if text := logged.String(); !strings.Contains(text, "a webhook is disabled") || strings.Contains(text, "hush") {
 		t.Errorf("the log is:\n%s", text)

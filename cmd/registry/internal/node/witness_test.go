@@ -17,12 +17,13 @@ import (
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
 	"verifeed/feed/feedtest"
+	"verifeed/internal/resource"
 )
 
 // witnessOf starts a registry that has verified all of a log.
 func witnessOf(t *testing.T, log *feedtest.Feed) (*nodetest.Registry, feedhttp.Witness) {
 	r := nodetest.Start(t, quickRounds, expectingErrors)
-	addPeer(r, feedhttp.PeerRequest{URL: log.Serve(t)})
+	addPeer(r, resource.PeerRequest{URL: log.Serve(t)})
 	awaitPeer(t, r, peerAt(log.Tip().Seq))
 	return r, feedhttp.Witness{ID: logID(r), URL: r.URL}
 }
@@ -53,7 +54,7 @@ func TestAWitnessRevealsAForkWhereverEitherStands(t *testing.T) {
 		for _, resumed := range []bool{false, true} {
 			log := feedtest.New(fmt.Sprint("log", length, resumed))
 			register(log, 4)
-			addPeer(r, feedhttp.PeerRequest{URL: log.Serve(t)})
+			addPeer(r, resource.PeerRequest{URL: log.Serve(t)})
 			nodetest.Eventually(func() bool { _, err := witness.Client.Attestation(t.Context(), r.URL, log.ID(), 0); return err == nil })
 			branch := log.Branch(1)
 			announceMore(branch, length-1)

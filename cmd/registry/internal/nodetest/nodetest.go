@@ -18,6 +18,7 @@ import (
 	"verifeed/feed/feedhttp"
 	"verifeed/feed/feedtest"
 	"verifeed/internal/directory"
+	"verifeed/internal/resource"
 	"verifeed/profiles/capability"
 	"verifeed/profiles/registry"
 )
@@ -103,7 +104,7 @@ func (r *Registry) Call(method, path string, body, out any) error {
 // Add serves a feed on loopback, and subscribes to it as the operator.
 func (r *Registry) Add(f *feedtest.Feed) {
 	r.t.Helper()
-	r.Must(r.Call(http.MethodPost, "/v1/feeds", feedhttp.Subscription{URL: f.Serve(r.t), FeedID: f.ID()}, nil))
+	r.Must(r.Call(http.MethodPost, "/v1/feeds", resource.Subscription{URL: f.Serve(r.t), FeedID: f.ID()}, nil))
 }
 
 // Push pushes a page as a stranger.
