@@ -133,7 +133,7 @@ func (w *Writer) Enrol(id, url, address string) error {
 
 // Adopt adds a feed that has verified at a peer's relay, with a stranger's
 // allowance. It adds none that is there, or has been removed or blocked, or has forked.
-func (w *Writer) Adopt(id string) error {
+func (w *Writer) Adopt(id, owner string) error {
 	return w.request(func(t *transaction) error {
 		f, err := t.tx.Feed(id)
 		if err != nil || f != nil || t.admit(id, "", nil) != nil {
@@ -145,7 +145,7 @@ func (w *Writer) Adopt(id string) error {
 		if f, err = t.newFeed(id); err != nil || f.PullOnly {
 			return err
 		}
-		f.Owner = "a peer"
+		f.Owner = owner
 		return t.open(f, func(*subscription) error { return nil })
 	})
 }

@@ -23,7 +23,7 @@ type Enroller interface {
 	Subscribe(wanted []resource.Subscription) (added int, err error)
 	Enrol(id, url, address string) error
 	Succeed(predecessorID string) error
-	Adopt(id string) error
+	Adopt(id, owner string) error
 }
 
 // A Signer is the owner of our own log.

@@ -24,11 +24,11 @@ func (in *Intake) Accuse(ctx context.Context, f *store.Feed, fork *feed.Fork) er
 }
 
 // CatchUp takes a turn at a peer's relay of a feed, and commits its entries and
-// documents as a push. With adopt, a feed that has no subscription is given one,
+// documents as a push. Unless owner is "", a feed that has no subscription is given one,
 // once its first page has verified. It returns the subscription as it then
 // stands, or nil, and whether the relay has more entries.
-func (in *Intake) CatchUp(ctx context.Context, peerURL, id string, adopt bool) (f *store.Feed, more bool, err error) {
-	if f, err = in.feed(ctx, id); err != nil || f == nil && !adopt || f != nil && closed(f) != nil {
+func (in *Intake) CatchUp(ctx context.Context, peerURL, id, owner string) (f *store.Feed, more bool, err error) {
+	if f, err = in.feed(ctx, id); err != nil || f == nil && owner == "" || f != nil && closed(f) != nil {
 		return nil, false, err
 	}
 	k := &walk{Worker: in.Worker, url: feedhttp.RelayURL(peerURL, id), cursor: feed.Cursor{FeedID: id}}
@@ -47,7 +47,7 @@ func (in *Intake) CatchUp(ctx context.Context, peerURL, id string, adopt bool) (
 	}
 	k.take = func(page *feed.Page, pruned bool) (err error) {
 		if f == nil {
-			if f, err = in.adopt(ctx, k, page); err != nil {
+			if f, err = in.adopt(ctx, k, page, owner); err != nil {
 				return err
 			}
 		}
@@ -95,7 +95,7 @@ func (in *Intake) CatchUp(ctx context.Context, peerURL, id string, adopt bool) (
 }
 
 // adopt subscribes to the feed whose first page a walk has verified, unless it offers nothing.
-func (in *Intake) adopt(ctx context.Context, k *walk, page *feed.Page) (*store.Feed, error) {
+func (in *Intake) adopt(ctx context.Context, k *walk, page *feed.Page, owner string) (*store.Feed, error) {
 	if k.fold.EndedAt(k.cursor.At.Seq) || k.done() && len(k.fold.Capabilities) == 0 && k.snapshot == "" {
 		return nil, errNotAdopted
 	}
@@ -103,7 +103,7 @@ func (in *Intake) adopt(ctx context.Context, k *walk, page *feed.Page) (*store.F
 	switch i := slices.IndexFunc(predecessors, func(f store.Feed) bool { return continues(page, f.Cursor.At) }); {
 	case err != nil:
 	case i < 0:
-		err = in.Enroller.Adopt(page.FeedID)
+		err = in.Enroller.Adopt(page.FeedID, owner)
 	case !predecessors[i].PullOnly:
 		err = in.succeed(&predecessors[i])
 	}

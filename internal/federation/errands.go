@@ -21,7 +21,11 @@ const (
 	maxDoublings = 6
 )
 
-func (l *link) putErrands(tx *store.Tx, errands []store.Errand) error {
+func (l *link) putErrands(tx *store.Tx, p *store.Peer, errands []store.Errand) error {
+	errands, err := l.withinQuota(&tx.View, p, errands)
+	if err != nil {
+		return err
+	}
 	for i := range errands {
 		if err := tx.PutErrand(l.n, &errands[i]); err != nil {
 			return err
@@ -80,7 +84,11 @@ func (l *link) runErrands(ctx context.Context, p *store.Peer) (left bool, failur
 
 // runErrand takes one turn at the relay. Unless that is the last, it says when the next is due.
 func (l *link) runErrand(ctx context.Context, p *store.Peer, e *store.Errand) (done bool, _ error) {
-	f, more, err := l.Intake.CatchUp(ctx, p.URL, e.FeedID, e.Adopts)
+	var owner string
+	if e.Adopts {
+		owner = p.Keys()[0]
+	}
+	f, more, err := l.Intake.CatchUp(ctx, p.URL, e.FeedID, owner)
 	problem, _ := errors.AsType[*feedhttp.Problem](err)
 	refused := problem != nil && (problem.Status == http.StatusForbidden || problem.Status == http.StatusNotFound || problem.Status == http.StatusGone)
 	e.Adopts = f == nil

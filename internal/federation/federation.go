@@ -29,7 +29,7 @@ type Publisher interface {
 // An Intake brings agents' signed objects to the writer.
 type Intake interface {
 	Accuse(ctx context.Context, f *store.Feed, fork *feed.Fork) error
-	CatchUp(ctx context.Context, peerURL, feedID string, adopt bool) (f *store.Feed, more bool, err error)
+	CatchUp(ctx context.Context, peerURL, feedID, owner string) (f *store.Feed, more bool, err error)
 }
 
 // A Config is what a federation needs.
@@ -40,8 +40,12 @@ type Config struct {
 	Client    *egress.Client
 	Interval  time.Duration // between rounds with a peer
 	Timeout   time.Duration // of one request
-	Now       func() time.Time
-	Logger    *slog.Logger
+	// DailyBytes is what a peer's log may add to the database in a day before it is delayed.
+	DailyBytes int64
+	// FeedsPerPeer is the quota on the feeds adopted from one peer.
+	FeedsPerPeer int64
+	Now          func() time.Time
+	Logger       *slog.Logger
 }
 
 // A Federation is a registry's dealings with others. Its refusals are [*feedhttp.Problem]s.

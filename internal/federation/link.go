@@ -3,7 +3,6 @@ package federation
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -21,6 +20,7 @@ const (
 	logPart = iota
 	gossipPart
 	relayPart
+	adoptionPart
 	parts
 )
 
@@ -32,6 +32,8 @@ type link struct {
 	stop   context.CancelFunc
 	work   sync.WaitGroup
 	rounds chan chan struct{} // asks for a round now; the channel is closed after it
+	// readyAt advances with each byte stored of the log, which waits while it is in the future. It belongs to watch.
+	readyAt time.Time
 
 	mu         sync.Mutex
 	gossipedAt *time.Time
@@ -79,19 +81,24 @@ func (l *link) load(ctx context.Context) (p *store.Peer, forked bool, err error)
 	return p, forked, err
 }
 
-// report sets or, with nil, clears the trouble of a part, and logs a new one.
+// report gives a part the trouble that explains an error, or with nil clears it.
 func (l *link) report(part int, err error) {
 	var trouble *feedhttp.Trouble
 	if err != nil {
 		trouble = new(egress.Explain(store.Refusal(err)))
 		trouble.Message = [parts]string{"Its log cannot be followed. ", "Heads cannot be exchanged. ", "A feed cannot be read from its relay. "}[part] + trouble.Message
 	}
+	l.setTrouble(part, trouble)
+}
+
+// setTrouble logs a trouble that is new.
+func (l *link) setTrouble(part int, trouble *feedhttp.Trouble) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if was := l.troubles[part]; err != nil && l.alive.Err() == nil && (was == nil || was.Code != trouble.Code) {
-		l.Logger.Warn("a peer has a problem", "peer", l.n, "code", trouble.Code, "error", err)
+	if was := l.troubles[part]; trouble != nil && l.alive.Err() == nil && (was == nil || was.Code != trouble.Code) {
+		l.Logger.Warn("a peer has a problem", "peer", l.n, "code", trouble.Code, "error", cmp.Or(trouble.Detail, trouble.Message))
 	}
-	if l.troubles[part] = trouble; part == gossipPart && err == nil {
+	if l.troubles[part] = trouble; part == gossipPart && trouble == nil {
 		l.gossipedAt = new(l.Now())
 	}
 }
@@ -125,101 +132,5 @@ func (l *link) describe(peer *resource.Peer, shown int64) {
 		peer.State = store.Failing
 	case peer.GossipedAt != nil:
 		peer.State = store.Following
-	}
-}
-
-// follower may join a log at the checkpoint with which a key begins.
-func (g *Federation) follower(peerURL string) feedhttp.Follower {
-	return feedhttp.Follower{
-		Client: g.Client.Client, URL: feedhttp.Route(peerURL, "/feed"), AdoptPruned: true,
-		Interval: min(g.Interval, feedhttp.DefaultInterval), Patience: g.Interval,
-	}
-}
-
-var errForked = errors.New("the log has forked")
-
-// watch follows the peer's log, until that forks.
-func (l *link) watch(ctx context.Context) {
-	for failures := 1; ; failures++ {
-		err := l.follow(ctx, func() { failures = 1; l.report(logPart, nil) })
-		if refusal, ok := errors.AsType[*feed.Error](err); ok && refusal.Fork != nil {
-			err = cmp.Or(l.convict(refusal.Fork), errForked)
-		}
-		if errors.Is(err, errForked) {
-			return
-		}
-		l.report(logPart, err)
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(l.follower("").Backoff(err, failures)):
-		}
-	}
-}
-
-func (l *link) follow(ctx context.Context, verified func()) error {
-	p, forked, err := l.load(ctx)
-	if err != nil || forked {
-		return cmp.Or(err, errForked)
-	}
-	begun := p.Place.At.Hash != ""
-	return l.follower(p.URL).Follow(egress.Trust(ctx, p.URL), p.Place, func(run feedhttp.Run) error {
-		// Entries passed over later on could hide a fork.
-		if run.Adopted && begun {
-			return &feed.Error{Reason: feed.ChainBreak, Message: fmt.Sprintf("the log goes on at checkpoint %d, past the entries held", run.Entries[0].Seq)}
-		}
-		if verified(); len(run.Entries) == 0 {
-			return nil
-		}
-		begun = true
-		return l.commit(func(tx *store.Tx) error {
-			if fork, err := tx.PeerFork(l.n); err != nil || fork != nil {
-				return cmp.Or(err, errForked)
-			}
-			return tx.AppendPeerLog(l.n, run)
-		})
-	})
-}
-
-// convict keeps a verified proof against a key of a peer's log, unless there is one.
-func (g *Federation) convict(fork *feed.Fork) error {
-	return g.commit(func(tx *store.Tx) error {
-		if held, err := tx.Fork(fork.FeedID); err != nil || held != nil {
-			return err
-		}
-		g.Logger.Error("a peer's log has forked", "log", fork.FeedID, "seq", fork.Seq)
-		return tx.AddEvidence(fork, g.Now())
-	})
-}
-
-// gossip holds a round at once, and then at each interval or when asked.
-func (l *link) gossip(ctx context.Context) {
-	for asked := make(chan struct{}); ; {
-		pause := l.Interval
-		if l.round(ctx) {
-			pause = 0
-		}
-		close(asked)
-		select {
-		case <-ctx.Done():
-			return
-		case asked = <-l.rounds:
-		case <-time.After(pause):
-			asked = make(chan struct{})
-		}
-	}
-}
-
-// awaitRound returns after a round that begins after the call.
-func (l *link) awaitRound(ctx context.Context) {
-	done := make(chan struct{})
-	select {
-	case l.rounds <- done:
-		select {
-		case <-done:
-		case <-ctx.Done():
-		}
-	case <-l.alive.Done():
-	case <-ctx.Done():
 	}
 }

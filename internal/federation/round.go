@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"verifeed/feed/feedhttp"
 	"verifeed/internal/changelog"
@@ -13,6 +14,38 @@ import (
 
 // exchangesPerRound bounds a round, so that a long backlog of news does not hold errands back.
 const exchangesPerRound = 32
+
+// gossip holds a round at once, and then at each interval or when asked.
+func (l *link) gossip(ctx context.Context) {
+	for asked := make(chan struct{}); ; {
+		pause := l.Interval
+		if l.round(ctx) {
+			pause = 0
+		}
+		close(asked)
+		select {
+		case <-ctx.Done():
+			return
+		case asked = <-l.rounds:
+		case <-time.After(pause):
+			asked = make(chan struct{})
+		}
+	}
+}
+
+// awaitRound returns after a round that begins after the call.
+func (l *link) awaitRound(ctx context.Context) {
+	done := make(chan struct{})
+	select {
+	case l.rounds <- done:
+		select {
+		case <-done:
+		case <-ctx.Done():
+		}
+	case <-l.alive.Done():
+	case <-ctx.Done():
+	}
+}
 
 // round exchanges news with the peer, and reads from its relay what that shows
 // we lack. It reports whether work is left that can be done at once.
@@ -96,7 +129,7 @@ func (l *link) exchange(ctx context.Context, p *store.Peer) (more bool, err erro
 	}
 	if next.Heard = *cmp.Or(answer.Cursor, &p.Heard); next.Heard != p.Heard || next.Told != p.Told || len(errands) > 0 {
 		err = l.commit(func(tx *store.Tx) error {
-			if err := l.putErrands(tx, errands); err != nil {
+			if err := l.putErrands(tx, p, errands); err != nil {
 				return err
 			}
 			return tx.SetGossip(&next)

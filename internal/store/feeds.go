@@ -34,7 +34,7 @@ type Feed struct {
 
 	URL       string // polled; "" if the feed is only pushed
 	Trusted   bool   // the operator gave URL, so it may be private, or hold a secret
-	Owner     string // the address of the stranger who added it; "" for the operator
+	Owner     string // the address of the stranger who added it, or the first DID of the peer; "" for the operator
 	Domain    string // the registrable domain whose quota a stranger's feed takes
 	Endpoint  string // the operator's
 	Alias     string // the operator's

@@ -106,8 +106,8 @@ func (v *View) PeerFork(n int64) (fork *feed.Fork, err error) {
 	return fork, err
 }
 
-// AppendPeerLog stores the next entries of a peer's log, with the heads that name them.
-func (tx *Tx) AppendPeerLog(n int64, run feedhttp.Run) error {
+// AppendPeerLog stores the next entries of a peer's log, with the heads that name them, and returns the bytes that took.
+func (tx *Tx) AppendPeerLog(n int64, run feedhttp.Run) (size int, err error) {
 	var latest []byte
 	for i := range run.Entries {
 		e := &run.Entries[i]
@@ -117,15 +117,16 @@ func (tx *Tx) AppendPeerLog(n int64, run feedhttp.Run) error {
 		}
 		tx.scratch = e.AppendJSON(tx.scratch[:0])
 		if err := tx.exec(`INSERT INTO peer_log VALUES (?, ?, ?, ?)`, n, e.Seq, tx.scratch, head); err != nil {
-			return err
+			return 0, err
 		}
+		size += len(tx.scratch) + len(head)
 	}
-	err := tx.exec(`INSERT INTO peer_keys VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET head = coalesce(excluded.head, head)`,
+	err = tx.exec(`INSERT INTO peer_keys VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET head = coalesce(excluded.head, head)`,
 		run.Entries[0].FeedID, n, latest)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	return tx.exec(`UPDATE peers SET place = ? WHERE n = ?`, asJSON[feedhttp.Place]{&run.Place}, n)
+	return size, tx.exec(`UPDATE peers SET place = ? WHERE n = ?`, asJSON[feedhttp.Place]{&run.Place}, n)
 }
 
 // PeerEntry returns an entry of a peer's log and the head that names it. Either may be nil.
@@ -180,6 +181,11 @@ func (v *View) Errands(peer int64, adopts bool, now time.Time, limit int) ([]Err
 // CountErrands returns the number of a peer's errands.
 func (v *View) CountErrands(peer int64) (int64, error) {
 	return v.count(`SELECT count(*) FROM errands WHERE peer = ?`, peer)
+}
+
+// CountAdopted returns the number of feeds that have been adopted from a peer, or wait to be.
+func (v *View) CountAdopted(p *Peer) (int64, error) {
+	return v.count(`SELECT (SELECT count(*) FROM feeds WHERE owner = ? AND owner != '') + (SELECT count(*) FROM errands WHERE peer = ? AND adopts)`, p.Keys()[0], p.N)
 }
 
 // PutErrand stores an errand, in place of any for the same feed.

@@ -52,10 +52,11 @@ type Config struct {
 	PollInterval    time.Duration    `default:"1m" help:"Time between polls of a feed."`
 	GossipInterval  time.Duration    `default:"10s" help:"Time between rounds of gossip with a peer."`
 	HostJobs        int              `default:"32" help:"Feeds polled at once on one host."`
-	DailyMiB        int64            `name:"daily-mib" default:"1024" help:"MiB that one feed may add to the database in a day before it is delayed. A stranger's feed gets a sixteenth."`
+	DailyMiB        int64            `name:"daily-mib" default:"1024" help:"MiB that one feed, or a peer's log, may add to the database in a day before it is delayed. A stranger's feed gets a sixteenth."`
 	Open            bool             `help:"Let strangers add feeds and webhooks."`
 	FeedsPerAddress int64            `default:"100" help:"Feeds that strangers at one address may add."`
 	FeedsPerDomain  int64            `default:"100" help:"Strangers' feeds in one registrable domain."`
+	FeedsPerPeer    int64            `default:"10000" help:"Feeds that may be adopted from one peer."`
 	Hub             map[string]int64 `placeholder:"DOMAIN=N" help:"A larger quota for one domain or address."`
 	WebhookQuotas
 }

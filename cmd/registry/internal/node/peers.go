@@ -35,7 +35,8 @@ func (n *Node) openPeers(c Config, publisher *publish.Publisher, intake *ingest.
 	n.onClose(func() error { client.Close(); return nil })
 	peers := federation.New(federation.Config{
 		Log: publisher.Log, Publisher: publisher, Intake: intake, Client: client,
-		Interval: c.GossipInterval, Timeout: c.FetchTimeout, Now: env.Now, Logger: env.Logger,
+		Interval: c.GossipInterval, Timeout: c.FetchTimeout, DailyBytes: c.DailyMiB << 20, FeedsPerPeer: c.FeedsPerPeer,
+		Now: env.Now, Logger: env.Logger,
 	})
 	n.Peers, n.parts = peers, append(n.parts, peers.Run)
 	n.pages.ShowPeers(peers)

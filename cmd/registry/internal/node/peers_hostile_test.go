@@ -68,3 +68,44 @@ func TestNeitherSourceNorWitnessRedirectsAMirrorToAPrivateAddress(t *testing.T) 
 		c.Witness = nil
 	}
 }
+
+func overQuota(p resource.Peer) bool { return p.Problem != nil && p.Problem.Code == "quota_exceeded" }
+
+func TestAPeersLogIsStoredNoFasterThanItsAllowance(t *testing.T) {
+	t.Parallel()
+	r := nodetest.Start(t, quickRounds, expectingErrors, func(r *nodetest.Registry) { r.Config.DailyMiB = 1 })
+	log := feedtest.New("flood")
+	for range 10 {
+		log.Append(map[string]string{"type": "filler", "text": strings.Repeat("x", 200<<10)})
+	}
+	log.SetPageSize(2)
+	addPeer(r, resource.PeerRequest{URL: log.Serve(t)})
+	awaitPeer(t, r, overQuota)
+	awaitPeer(t, r, peerAt(5))
+	r.Config.DailyMiB = 2
+	r.Restart()
+	awaitPeer(t, r, peerAt(9))
+}
+
+func TestEachPeerHasAQuotaOfAdoptedFeeds(t *testing.T) {
+	t.Parallel()
+	r := nodetest.Start(t, roundsByHand, func(r *nodetest.Registry) { r.Config.FeedsPerPeer = 2 })
+	large, small := nodetest.Start(t), nodetest.Start(t)
+	for _, name := range []string{"a", "b", "c"} {
+		listAgent(large, name)
+	}
+	round := peerWith(r, large, true)
+	listAgent(large, "later")
+	if peer := round(); !overQuota(peer) || peer.Pending != 0 || summaryOf(r).Feeds != 2 {
+		t.Fatalf("%d feeds are adopted from %+v", summaryOf(r).Feeds, peer)
+	}
+	f := listAgent(small, "d")
+	peerWith(r, small, true)
+	expectListed(t, r, f.ID(), "translate")
+
+	r.Config.FeedsPerPeer = 4
+	r.Restart()
+	if peer := peerWith(r, large, true)(); peer.Problem != nil || summaryOf(r).Feeds != 5 {
+		t.Errorf("with a larger quota, there are %d feeds and the problem %+v", summaryOf(r).Feeds, peer.Problem)
+	}
+}

@@ -1,0 +1,62 @@
+package federation
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"verifeed/feed/feedhttp"
+	"verifeed/internal/store"
+)
+
+// Keys and entries cost a peer nothing, so what it can make us store is bounded here.
+
+const (
+	day = 24 * time.Hour
+	// rotationCost is taken from a log's allowance at each rotation, since all its keys are read with the peer.
+	rotationCost = 1 << 20
+)
+
+// pace takes stored bytes from the log's allowance, of which a day's can be
+// used at once, and returns when the allowance is no longer overdrawn.
+func (l *link) pace(ctx context.Context, size int) error {
+	now := l.Now()
+	if full := now.Add(-day); l.readyAt.Before(full) {
+		l.readyAt = full
+	}
+	l.readyAt = l.readyAt.Add(time.Duration(float64(day) * float64(size) / float64(l.DailyBytes)))
+	wait := l.readyAt.Sub(now)
+	if wait <= 0 {
+		return nil
+	}
+	if wait > l.Interval {
+		l.setTrouble(logPart, &feedhttp.Trouble{Code: "quota_exceeded", Message: fmt.Sprintf(
+			"Its log has used its allowance of %d MiB a day, and is read no faster. If it is honest, raise --daily-mib.", l.DailyBytes>>20)})
+	}
+	select {
+	case <-time.After(wait):
+	case <-ctx.Done():
+	}
+	return ctx.Err()
+}
+
+// withinQuota drops the errands that would adopt more feeds than the peer's quota.
+// The trouble stands until the peer is added again, which offers them once more.
+func (l *link) withinQuota(v *store.View, p *store.Peer, errands []store.Errand) ([]store.Errand, error) {
+	if !slices.ContainsFunc(errands, func(e store.Errand) bool { return e.Adopts }) {
+		return errands, nil
+	}
+	adopted, err := v.CountAdopted(p)
+	errands = slices.DeleteFunc(errands, func(e store.Errand) bool {
+		if e.Adopts {
+			adopted++
+		}
+		return e.Adopts && adopted > l.FeedsPerPeer
+	})
+	if adopted > l.FeedsPerPeer {
+		l.setTrouble(adoptionPart, &feedhttp.Trouble{Code: "quota_exceeded", Message: fmt.Sprintf(
+			"It offers more agents than its quota of %d. To adopt the rest, raise --feeds-per-peer and add the peer again.", l.FeedsPerPeer)})
+	}
+	return errands, err
+}
