@@ -15,12 +15,14 @@ linters:
         feed:
           files: ["${base-path}/feed/**", "!$test"]
           list-mode: lax
-          allow: [verifeed/internal/durable] # it imports nothing of ours
+          allow: [verifeed/internal/clock, verifeed/internal/durable] # they import nothing of ours
           deny:
             - { pkg: verifeed/profiles, desc: feed is usable alone }
             - { pkg: verifeed/internal, desc: feed is usable alone }
         profiles:
           files: ["${base-path}/profiles/**", "!$test"]
+          list-mode: lax
+          allow: [verifeed/internal/clock]
           deny:
             - { pkg: verifeed/internal, desc: profiles rest on feed alone }
         stages:

@@ -2,10 +2,7 @@ package feed
 
 import (
 	"bytes"
-	"crypto/sha256"
-	"encoding/hex"
 	"strconv"
-	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -18,8 +15,6 @@ const (
 	MaxDepth     = 64        // nested objects and arrays in an entry or a document
 	MaxSeq       = 1<<53 - 1 // RFC 8785 numbers are doubles
 )
-
-const digestPrefix = "sha256:"
 
 // Canonical returns the RFC 8785 form of a JSON object or array. It refuses
 // duplicate keys, invalid UTF-8, lone surrogates, numbers beyond a double and
@@ -34,30 +29,6 @@ func Marshal(v any) ([]byte, error) {
 		return nil, malformed(err)
 	}
 	return canonical(data, MaxDepth)
-}
-
-// Digest returns the digest of bytes that are already canonical.
-func Digest(canonical []byte) string {
-	sum := sha256.Sum256(canonical)
-	return FormatDigest(sum[:])
-}
-
-// FormatDigest writes a SHA-256 sum as a digest.
-func FormatDigest(sum []byte) string {
-	buf := make([]byte, 0, len(digestPrefix)+2*sha256.Size)
-	return string(hex.AppendEncode(append(buf, digestPrefix...), sum))
-}
-
-// DigestHex returns the 64 hex digits of a digest, and whether it is one.
-func DigestHex(digest string) (string, bool) {
-	digits, ok := strings.CutPrefix(digest, digestPrefix)
-	return digits, ok && len(digits) == 2*sha256.Size && strings.Trim(digits, "0123456789abcdef") == ""
-}
-
-// HexDigest returns the digest with these hex digits, and whether it is one.
-func HexDigest(digits string) (string, bool) {
-	_, ok := DigestHex(digestPrefix + digits)
-	return digestPrefix + digits, ok
 }
 
 // canonical returns new bytes, and leaves raw as it was.

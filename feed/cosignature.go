@@ -85,7 +85,7 @@ func (c *Cosignature) Verify() error {
 	if !by.key.Verify(c.append(nil, signedForm), appendSignature(nil, c.Signature)) {
 		return refuse(BadSignature, c.Seq, "cosignature %d is not signed by %s", c.Seq, by.id)
 	}
-	if _, full := DigestHex(c.Hash); !full {
+	if !IsDigest(c.Hash) {
 		return refuse(FieldSetMismatch, c.Seq, "cosignature %d: entry_hash is not a digest", c.Seq)
 	}
 	_, err = PublicKey(c.FeedID)

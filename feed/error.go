@@ -59,6 +59,14 @@ func ReasonOf(err error) Reason {
 	return ""
 }
 
+// ForkOf returns the evidence in the [*Error] in err's chain, or nil.
+func ForkOf(err error) *Fork {
+	if e, ok := errors.AsType[*Error](err); ok {
+		return e.Fork
+	}
+	return nil
+}
+
 func refuse(reason Reason, seq int64, format string, args ...any) *Error {
 	return &Error{Reason: reason, Seq: seq, Message: fmt.Sprintf(format, args...)}
 }

@@ -64,7 +64,7 @@ func (s Signed) MarshalJSON() ([]byte, error) {
 
 // UnmarshalJSON reads an entry or a head, without verifying it.
 func (s *Signed) UnmarshalJSON(data []byte) error {
-	if VersionOf(data) == HeadVersion {
+	if versionOf(data) == HeadVersion {
 		*s = Signed{Head: new(Head)}
 		return s.Head.UnmarshalJSON(data)
 	}
@@ -72,8 +72,8 @@ func (s *Signed) UnmarshalJSON(data []byte) error {
 	return s.Entry.UnmarshalJSON(data)
 }
 
-// VersionOf returns the version of a wire object of any kind, or "".
-func VersionOf(data []byte) string {
+// versionOf returns the version of a wire object of any kind, or "".
+func versionOf(data []byte) string {
 	var object struct {
 		Version string `json:"version"`
 	}
@@ -189,7 +189,7 @@ var (
 // ParseFork reads evidence in either form, without verifying it.
 func ParseFork(data []byte) (*Fork, error) {
 	form := equivocationShape
-	if VersionOf(data) == ForkVersion {
+	if versionOf(data) == ForkVersion {
 		form = forkShape
 	}
 	var raw [5]jsontext.Value

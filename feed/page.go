@@ -159,17 +159,12 @@ func (p *Page) UnmarshalJSON(data []byte) error {
 	return err
 }
 
-// AppendPage appends the canonical form of a page without parsing its entries,
-// for servers that store them as bytes. entries is their canonical forms joined
-// by commas, and last the seq of the last, or since if there are none.
-func AppendPage(dst []byte, feedID string, since int64, entries []byte, last int64, head *Head) []byte {
-	return ClosePage(append(append(dst, PageOpening...), entries...), feedID, since, last, head)
-}
-
 // PageOpening is what a canonical page has before its entries.
 const PageOpening = `{"entries":[`
 
-// ClosePage is [AppendPage] where dst already has [PageOpening] and the entries.
+// ClosePage completes a canonical page without parsing its entries, for servers
+// that store them as bytes. dst has [PageOpening] and their canonical forms,
+// joined by commas. last is the seq of the last, or since if there are none.
 func ClosePage(dst []byte, feedID string, since, last int64, head *Head) []byte {
 	p := Page{Version: pageVersion(last, head), FeedID: feedID, Since: since, Head: head}
 	return p.appendClosing(dst)

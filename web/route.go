@@ -160,7 +160,7 @@ func checkQuery(r *http.Request, route Route) error {
 
 // PathDigest returns the digest that a route's {hex} names.
 func PathDigest(r *http.Request) (string, error) {
-	digest, ok := feed.HexDigest(r.PathValue("hex"))
+	digest, ok := feed.DigestFromHex(r.PathValue("hex"))
 	if !ok {
 		return "", feedhttp.NewProblem(http.StatusBadRequest, "bad_parameter", "A document is named by the 64 lower-case hex digits of its SHA-256.")
 	}

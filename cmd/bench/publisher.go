@@ -67,5 +67,6 @@ func (p *publisher) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if last > q.Since && q.Since >= 0 {
 		entries = entries[a.ends[q.Since]:]
 	}
-	feedhttp.WriteJSON(w, feed.AppendPage(make([]byte, 0, len(entries)+600), a.signer.ID(), q.Since, entries, last, a.head))
+	page := append(append(make([]byte, 0, len(entries)+600), feed.PageOpening...), entries...)
+	feedhttp.WriteJSON(w, feed.ClosePage(page, a.signer.ID(), q.Since, last, a.head))
 }

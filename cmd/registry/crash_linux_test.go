@@ -112,7 +112,7 @@ func TestKilledRegistryLosesNothing(t *testing.T) {
 			page, _ := f.Page(f.Tip().Seq, 0).MarshalJSON()
 			s.must(s.client.Call(t.Context(), http.MethodPost, s.url+"/v1/push", page, &receipt))
 			for _, digest := range receipt.MissingDocuments {
-				s.must(s.client.PutDocument(t.Context(), s.url, f.Document(digest)))
+				s.must(nodetest.PutDocument(t.Context(), s.client, s.url, f.Document(digest)))
 			}
 		}
 	}

@@ -11,6 +11,7 @@ import (
 
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
+	"verifeed/internal/clock"
 	"verifeed/internal/resource"
 	"verifeed/internal/store"
 	"verifeed/web/api"
@@ -70,7 +71,7 @@ func (s *demoStory) tell(ctx context.Context, feedsURL string) error {
 func (s *demoStory) interlude(ctx context.Context) error {
 	const beats = 3
 	for beat := range beats {
-		if err := demoPause(ctx, s.pace/beats); err != nil {
+		if err := clock.Sleep(ctx, s.pace/beats); err != nil {
 			return err
 		}
 		if extras := s.agents[3:]; beat < beats-1 {
@@ -128,7 +129,7 @@ func (s *demoStory) await(ctx context.Context, a *demoAgent, met func(feedhttp.S
 		case err != nil || status.State == store.Paused || status.State == store.Blocked:
 			return status, cmp.Or(ctx.Err(), errCalledOff)
 		}
-		if err := demoPause(ctx, 50*time.Millisecond); err != nil {
+		if err := clock.Sleep(ctx, 50*time.Millisecond); err != nil {
 			return status, err
 		}
 	}
@@ -136,11 +137,3 @@ func (s *demoStory) await(ctx context.Context, a *demoAgent, met func(feedhttp.S
 
 // errCalledOff ends a scene whose feed the operator has paused, removed or blocked.
 var errCalledOff = errors.New("the feed is no longer read")
-
-func demoPause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return ctx.Err()
-}

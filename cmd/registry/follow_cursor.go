@@ -102,7 +102,7 @@ func parseCursor(data []byte) (*cursorFile, error) {
 		return nil, damaged(err)
 	}
 	at, pins := c.Place.At, c.Place.Pins()
-	if _, full := feed.DigestHex(at.Hash); at.Seq < 0 || !full && (at != feed.Position{} || len(pins) > 0) {
+	if at.Seq < 0 || !feed.IsDigest(at.Hash) && (at != feed.Position{} || len(pins) > 0) {
 		return nil, damaged("it names no entry")
 	}
 	if _, err := feed.PublicKey(c.Place.FeedID); err != nil && (c.Place.FeedID != "" || at.Hash != "" || !c.Running) {

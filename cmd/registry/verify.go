@@ -59,13 +59,13 @@ func (c *verifyCmd) expected() (feed.Expected, error) {
 	if _, err := feed.PublicKey(c.ID); c.ID != "" && feed.ReasonOf(err) == feed.BadSignature {
 		return want, usagef("--id must be a feed's DID: did:key:z6Mk and 44 more characters")
 	}
-	if _, ok := feed.DigestHex(c.PrevHash); c.PrevHash != "" && !ok {
+	if c.PrevHash != "" && !feed.IsDigest(c.PrevHash) {
 		return want, usagef("--prev-hash must be an entry_hash: sha256: and 64 lower-case hex digits")
 	}
 	if c.Head != "" {
 		digits, hash, _ := strings.Cut(c.Head, ":")
 		seq, err := strconv.ParseUint(digits, 10, 53)
-		if _, ok := feed.DigestHex(hash); err != nil || !ok {
+		if err != nil || !feed.IsDigest(hash) {
 			return want, usagef("--head must be a seq, a colon and that entry's hash, as in 41:sha256:9f86...")
 		}
 		want.Head = &feed.Position{Seq: int64(seq), Hash: hash}

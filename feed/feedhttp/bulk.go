@@ -7,7 +7,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"slices"
 
 	"github.com/go-json-experiment/json"
 	"golang.org/x/sync/errgroup"
@@ -25,17 +24,6 @@ const (
 
 // singleFetches is how many documents are asked for at once where there is no bulk form.
 const singleFetches = 16
-
-// ReadBulkRequest returns the digests that a request asks for. Its error is a [*Problem].
-func ReadBulkRequest(w http.ResponseWriter, r *http.Request) (digests []string, err error) {
-	const room = 100 * MaxBulk
-	err = json.UnmarshalRead(http.MaxBytesReader(w, r.Body, room), &digests)
-	short := func(digest string) bool { _, full := feed.DigestHex(digest); return !full }
-	if err != nil || len(digests) > MaxBulk || slices.ContainsFunc(digests, short) {
-		return nil, badQuery(`The body must be a JSON array of 1000 digests at most, each "sha256:" and 64 lower-case hex digits.`)
-	}
-	return digests, nil
-}
 
 // Documents fetches documents that entries of this key name, in bulk where the
 // server can. It returns the bytes of the first few, about a page's worth, each

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"verifeed/feed"
+	"verifeed/internal/clock"
 )
 
 // Defaults of a [Follower].
@@ -177,7 +178,7 @@ func (w *walk) run(ctx context.Context, runs chan<- Run) error {
 				pause = w.Interval - time.Since(began)
 			}
 		}
-		if err := sleep(ctx, pause); err != nil {
+		if err := clock.Sleep(ctx, pause); err != nil {
 			return err
 		}
 	}
@@ -252,14 +253,4 @@ func (f Follower) notef(format string, args ...any) {
 	if f.Notef != nil {
 		f.Notef(format, args...)
 	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	if d > 0 {
-		select {
-		case <-time.After(d):
-		case <-ctx.Done():
-		}
-	}
-	return ctx.Err()
 }

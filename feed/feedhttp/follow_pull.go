@@ -160,7 +160,7 @@ func (f Follower) Document(ctx context.Context, feedID, digest string, maxSize i
 // ReadDocument is [Follower.Document] for a snapshot too large to hold: it
 // streams the document to read, which checks the digest.
 func (f Follower) ReadDocument(ctx context.Context, feedID, digest string, maxSize int64, read func(io.Reader) error) (err error) {
-	if _, full := feed.DigestHex(digest); !full {
+	if !feed.IsDigest(digest) {
 		return fmt.Errorf("%.80q is not a full SHA-256 digest", digest)
 	}
 	for _, u := range KeyURLs(f.URL, feedID) {

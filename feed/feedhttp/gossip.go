@@ -18,7 +18,6 @@ import (
 const (
 	MaxGossipItems = 1000 // heads and proofs together
 	MaxGossipSize  = 4 << 20
-	GossipItemSize = 8 << 10 // bytes that count as one more item of a stranger's rate
 )
 
 // A Gossip is what one registry tells another, and the answer. Its heads and

@@ -62,12 +62,6 @@ func (c Client) Push(ctx context.Context, registryURL string, page []byte) (rece
 	return receipt, err
 }
 
-// PutDocument uploads a document that an entry which the registry holds names.
-func (c Client) PutDocument(ctx context.Context, registryURL string, canonical []byte) error {
-	digits, _ := feed.DigestHex(feed.Digest(canonical))
-	return c.Call(ctx, http.MethodPut, Route(registryURL, "/v1/documents/"+digits), canonical, nil)
-}
-
 // PutDocuments uploads documents that one feed names, up to [MaxPushSize] in
 // all: canonical, and one to a line. They make one change of the agent's record.
 func (c Client) PutDocuments(ctx context.Context, registryURL, feedID string, lines []byte) error {

@@ -30,7 +30,7 @@ const (
 
 // A Served is a page that is ready to send.
 type Served struct {
-	JSON []byte // from [feed.AppendPage]; it may be shared, and is not changed
+	JSON []byte // from [feed.ClosePage]; it may be shared, and is not changed
 	Last int64  // the seq of its last entry, or since if it has none
 }
 

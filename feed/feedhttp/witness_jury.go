@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"verifeed/feed"
+	"verifeed/internal/clock"
 )
 
 // ErrNoQuorum says that too few witnesses have vouched for the next entries.
@@ -51,7 +52,7 @@ func (j *jury) sit(ctx context.Context, walk func(context.Context) error) error 
 	)
 	sitting.Go(func() {
 		defer stop()
-		for fork == nil && sleep(ctx, j.source.Interval) == nil {
+		for fork == nil && clock.Sleep(ctx, j.source.Interval) == nil {
 			_, fork = j.poll(ctx, len(j.jurors))
 		}
 	})
@@ -138,7 +139,7 @@ func (j *jury) admit(ctx context.Context, run *Run, url string, known *lead) err
 			}
 			j.source.notef("%v; it is held back until they do", err)
 		}
-		if err := sleep(ctx, pause); err != nil {
+		if err := clock.Sleep(ctx, pause); err != nil {
 			return err
 		}
 	}

@@ -171,7 +171,7 @@ func (f *Feed) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if dir, digits := path.Split(r.URL.Path); strings.HasSuffix(dir, "/documents/") {
-		digest, _ := feed.HexDigest(digits)
+		digest, _ := feed.DigestFromHex(digits)
 		if body := f.Document(digest); body != nil {
 			feedhttp.WriteJSON(w, body)
 		} else {

@@ -51,7 +51,7 @@ func (f *Feed) Retain(digests []string) error {
 	}
 	keep := slices.Sorted(slices.Values(digests))
 	for _, file := range files {
-		digest, isDocument := feed.HexDigest(file.Name())
+		digest, isDocument := feed.DigestFromHex(file.Name())
 		if _, kept := slices.BinarySearch(keep, digest); isDocument && !kept {
 			if err := os.Remove(f.log.path(documentsDir, file.Name())); err != nil {
 				return err

@@ -66,10 +66,9 @@ func contains(outer, dir string) bool {
 	}
 }
 
-// frame returns what stands before and after the entries in a key's whole page.
-func frame(s span) (opening, closing []byte) {
-	opening, closing, _ = bytes.Cut(feed.AppendPage(nil, s.Head.FeedID, feed.NoSeq, []byte{0}, s.Head.Seq, &s.Head), []byte{0})
-	return opening, closing
+// closing returns what stands after the entries in a key's whole page.
+func (s span) closing() []byte {
+	return feed.ClosePage(nil, s.Head.FeedID, feed.NoSeq, s.Head.Seq, &s.Head)
 }
 
 // checkExported reads only the head of an earlier export, which is at its end.
@@ -81,10 +80,9 @@ func (l *Log) checkExported(path string, s span) error {
 		return err
 	}
 	defer file.Close()
-	opening, closing := frame(s)
-	_, _ = file.Seek(-2*int64(len(closing)), io.SeekEnd) // a shorter file is read whole
-	end, _ := io.ReadAll(file)                           // what cannot be read does not parse
-	page, err := feed.ParsePage(append(opening, end[max(0, bytes.LastIndexByte(end, ']')):]...))
+	_, _ = file.Seek(-2*int64(len(s.closing())), io.SeekEnd) // a shorter file is read whole
+	end, _ := io.ReadAll(file)                               // what cannot be read does not parse
+	page, err := feed.ParsePage(append([]byte(feed.PageOpening), end[max(0, bytes.LastIndexByte(end, ']')):]...))
 	if err != nil || page.Head == nil || page.FeedID != s.Head.FeedID {
 		return fmt.Errorf("%s exists and is not an export of %s; remove it, or export to another folder", path, s.Head.FeedID)
 	}
@@ -136,7 +134,7 @@ func (l *Log) exportFeed(path string, s span) error {
 		return err
 	}
 	defer file.Close()
-	opening, closing := frame(s)
+	opening, closing := []byte(feed.PageOpening), s.closing()
 	size := lines.Size() - 1 // the last line's end becomes no comma
 	if size+int64(len(opening)+len(closing)) > feed.MaxPageSize {
 		return fmt.Errorf("%w: it would be %d MiB, and subscribers read %d MiB at most", ErrTooLong, size>>20, feed.MaxPageSize>>20)

@@ -223,8 +223,7 @@ func (l *Log) damaged(err error) error {
 // page answers a request for since with up to limit of a key's entries, from
 // the one that follows after.
 func (l *Log) page(s span, since, after int64, limit int) (feedhttp.Served, error) {
-	var entries []byte
-	last := since
+	page, last := []byte(feed.PageOpening), since
 	if after = max(after, s.First-1); after < s.Head.Seq {
 		file, lines, err := l.open(s, after)
 		if err != nil {
@@ -232,16 +231,16 @@ func (l *Log) page(s span, since, after int64, limit int) (feedhttp.Served, erro
 		}
 		defer file.Close()
 		r := bufio.NewReader(lines)
-		for last = after; last < min(s.Head.Seq, after+int64(limit)) && len(entries) < feedhttp.PageBytes; last++ {
+		for last = after; last < min(s.Head.Seq, after+int64(limit)) && len(page) < feedhttp.PageBytes; last++ {
 			line, err := r.ReadBytes('\n')
 			if err != nil {
 				return feedhttp.Served{}, l.damaged(err)
 			}
-			entries = append(append(entries, line[:len(line)-1]...), ',')
+			page = append(append(page, line[:len(line)-1]...), ',')
 		}
-		entries = entries[:len(entries)-1]
+		page = page[:len(page)-1]
 	}
-	return feedhttp.Served{JSON: feed.AppendPage(nil, s.Head.FeedID, since, entries, last, &s.Head), Last: last}, nil
+	return feedhttp.Served{JSON: feed.ClosePage(page, s.Head.FeedID, since, last, &s.Head), Last: last}, nil
 }
 
 // open returns the lines of a key's entries after a seq. It finds the first by

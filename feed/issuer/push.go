@@ -11,6 +11,7 @@ import (
 
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
+	"verifeed/internal/clock"
 )
 
 // A request that the registry defers is repeated, but not for ever.
@@ -208,7 +209,7 @@ func (r Registry) patiently(ctx context.Context, request func() error) error {
 		if r.Notef != nil {
 			r.Notef("%v; trying again in %v", err, wait.Round(time.Second))
 		}
-		if err := pause(ctx, wait); err != nil {
+		if err := clock.Sleep(ctx, wait); err != nil {
 			return err
 		}
 	}

@@ -183,7 +183,7 @@ func (s Sources) checkRelays(ctx context.Context, feedID string, tip feed.Positi
 
 func (f *Feed) fetch(ctx context.Context, copies []*published, feedID, digest string) ([]byte, error) {
 	failure := os.ErrNotExist
-	if _, full := feed.DigestHex(digest); !full {
+	if !feed.IsDigest(digest) {
 		return nil, failure
 	}
 	for _, p := range copies {

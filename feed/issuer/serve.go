@@ -12,6 +12,7 @@ import (
 
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
+	"verifeed/internal/clock"
 )
 
 // watchInterval is how often a waiting request looks for a new head, which
@@ -62,7 +63,7 @@ func (h Handler) report(err error) error {
 }
 
 func (h Handler) serveDocument(w http.ResponseWriter, digits string) {
-	digest, _ := feed.HexDigest(digits)
+	digest, _ := feed.DigestFromHex(digits)
 	switch document, err := (&Log{dir: h.Dir}).Document(digest); {
 	case errors.Is(err, os.ErrNotExist):
 		feedhttp.WriteError(w, notFound("No document has this hash."))
@@ -115,7 +116,7 @@ func watch(ctx context.Context, file string) <-chan struct{} {
 	changed := make(chan struct{})
 	before, _ := os.ReadFile(file) // a failure shows when the page is read
 	go func() {
-		for pause(ctx, watchInterval) == nil {
+		for clock.Sleep(ctx, watchInterval) == nil {
 			if now, _ := os.ReadFile(file); !slices.Equal(now, before) {
 				close(changed)
 				return
@@ -123,12 +124,4 @@ func watch(ctx context.Context, file string) <-chan struct{} {
 		}
 	}()
 	return changed
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err()
 }

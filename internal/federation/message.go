@@ -6,6 +6,7 @@ import (
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
 	"verifeed/internal/changelog"
+	"verifeed/internal/resource"
 	"verifeed/internal/store"
 )
 
@@ -178,7 +179,7 @@ func (g *Federation) Answer(ctx context.Context, message *feedhttp.Gossip, pay f
 		// A registry says one thing of each feed, so only a stranger pays for what repeats make us read.
 		id, _ := f.subject()
 		if met[id] {
-			if err := pay(f.size() / feedhttp.GossipItemSize); err != nil {
+			if err := pay(f.size() / resource.GossipItemSize); err != nil {
 				return err
 			}
 		}

@@ -91,8 +91,8 @@ func (m *Mirror) followAlways(ctx context.Context) error {
 	for failures := 1; ; failures++ {
 		before := m.currentAt.Load()
 		err := m.follow(ctx)
-		if refusal, ok := errors.AsType[*feed.Error](err); ok && refusal.Fork != nil {
-			return errors.Join(err, m.db.Update(func(tx *store.Tx) error { return tx.AddEvidence(refusal.Fork, m.now()) }))
+		if fork := feed.ForkOf(err); fork != nil {
+			return errors.Join(err, m.db.Update(func(tx *store.Tx) error { return tx.AddEvidence(fork, m.now()) }))
 		}
 		if ctx.Err() != nil {
 			return nil

@@ -38,6 +38,9 @@ type Peer struct {
 	Order      int64             `json:"-"` // in which peers were added
 }
 
+// GossipItemSize is how many bytes of gossip count as one more item of a stranger's rate.
+const GossipItemSize = 8 << 10
+
 // A WebhookRequest asks a registry to POST the pages of its log to a URL.
 type WebhookRequest struct {
 	URL   string `json:"url" doc:"Where pages are POSTed"`

@@ -90,7 +90,7 @@ type Want struct {
 // Want notes that an agent's record has changed: the new one is due at once,
 // if there is one that a digest can find.
 func (tx *Tx) Want(a *Agent) error {
-	if _, full := feed.DigestHex(a.FactsHash); !a.Listed || !full {
+	if !a.Listed || !feed.IsDigest(a.FactsHash) {
 		return tx.Unwant(a)
 	}
 	return tx.Postpone(&Want{Agent: *a}, time.Time{})

@@ -171,7 +171,7 @@ func Restore(checkpoint feed.Position, snapshot []byte) State {
 func (s *State) Describe(facts func(digest string) *Facts) {
 	undescribed := map[string][]string{} // by digest, so that each document is read once
 	for name, c := range s.Capabilities {
-		if _, full := feed.DigestHex(c.FactsHash); c.Skill == nil && full {
+		if c.Skill == nil && feed.IsDigest(c.FactsHash) {
 			undescribed[c.FactsHash] = append(undescribed[c.FactsHash], name)
 		}
 	}
@@ -192,7 +192,7 @@ func (s *State) Describe(facts func(digest string) *Facts) {
 // those of them that [State.Describe] has not had.
 func (s *State) Documents() (named, missing []string) {
 	for _, c := range s.Capabilities {
-		if _, full := feed.DigestHex(c.FactsHash); full {
+		if feed.IsDigest(c.FactsHash) {
 			named = append(named, c.FactsHash)
 			if c.Skill == nil {
 				missing = append(missing, c.FactsHash)

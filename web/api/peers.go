@@ -171,8 +171,8 @@ type meteredReader struct {
 
 func (m *meteredReader) Read(p []byte) (int, error) {
 	n, err := m.Reader.Read(p)
-	items := (m.unpaid + n) / feedhttp.GossipItemSize
-	if m.unpaid += n - items*feedhttp.GossipItemSize; items > 0 {
+	items := (m.unpaid + n) / resource.GossipItemSize
+	if m.unpaid += n - items*resource.GossipItemSize; items > 0 {
 		if refusal := m.pay(items); refusal != nil {
 			return n, refusal
 		}

@@ -2,8 +2,12 @@ package transport
 
 import (
 	"net/http"
+	"slices"
 	"strconv"
 
+	"github.com/go-json-experiment/json"
+
+	"verifeed/feed"
 	"verifeed/feed/feedhttp"
 	"verifeed/internal/changelog"
 	"verifeed/internal/store"
@@ -50,7 +54,7 @@ func (s routes) document(w http.ResponseWriter, r *http.Request) error {
 
 // records answers for as many of the digests as fit a page, and the caller asks again for the rest.
 func (s routes) records(w http.ResponseWriter, r *http.Request) error {
-	digests, err := feedhttp.ReadBulkRequest(w, r)
+	digests, err := readDigests(w, r)
 	if err != nil {
 		return err
 	}
@@ -70,6 +74,16 @@ func (s routes) records(w http.ResponseWriter, r *http.Request) error {
 		_, _ = w.Write(lines) // fails only if the client has gone
 	}
 	return err
+}
+
+func readDigests(w http.ResponseWriter, r *http.Request) (digests []string, err error) {
+	const room = 100 * feedhttp.MaxBulk
+	err = json.UnmarshalRead(http.MaxBytesReader(w, r.Body, room), &digests)
+	if err != nil || len(digests) > feedhttp.MaxBulk || slices.ContainsFunc(digests, func(s string) bool { return !feed.IsDigest(s) }) {
+		return nil, feedhttp.NewProblem(http.StatusBadRequest, "bad_parameter",
+			`The body must be a JSON array of 1000 digests at most, each "sha256:" and 64 lower-case hex digits.`)
+	}
+	return digests, nil
 }
 
 // stream reads each part afresh, so that a slow client holds no transaction

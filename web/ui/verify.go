@@ -51,7 +51,7 @@ func (p *Pages) verify(r *http.Request) (*page, error) {
 // checkFields keeps a slip in the form from passing for a fault of the object.
 func (v *verifyPage) checkFields() error {
 	_, badID := feed.PublicKey(v.FeedID)
-	_, isHash := feed.DigestHex(v.PrevHash)
+	isHash := feed.IsDigest(v.PrevHash)
 	var fault string
 	switch {
 	case v.Text == "":

@@ -173,9 +173,9 @@ func (p Prover) readRecord(ctx context.Context, proof *Proof) ([]byte, error) {
 func (p Prover) readFeed(ctx context.Context, h *history) {
 	read := func(name, url string, client feedhttp.Client) bool {
 		err := h.read(ctx, feedhttp.Follower{Client: client, URL: url, Once: true, AdoptPruned: true})
-		if refusal, ok := errors.AsType[*feed.Error](err); ok && refusal.Fork != nil {
-			h.proof.Fork = refusal.Fork
-			h.proof.findf(FindingDiffers, "the agent has signed two histories, which part at or before entry %d", refusal.Fork.Seq)
+		if fork := feed.ForkOf(err); fork != nil {
+			h.proof.Fork = fork
+			h.proof.findf(FindingDiffers, "the agent has signed two histories, which part at or before entry %d", fork.Seq)
 		} else if err != nil {
 			h.proof.findf(FindingUnchecked, "%s: %v", name, err)
 		}

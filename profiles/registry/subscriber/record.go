@@ -4,10 +4,10 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"time"
 
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
+	"verifeed/internal/clock"
 	"verifeed/profiles/registry"
 )
 
@@ -34,10 +34,8 @@ func Snapshot(ctx context.Context, log feedhttp.Follower, e *feed.Entry) (direct
 			return nil, err
 		}
 		notef(log, "%v; trying again", err)
-		select {
-		case <-time.After(log.Backoff(err, failures)):
-		case <-ctx.Done():
-			return nil, ctx.Err()
+		if err := clock.Sleep(ctx, log.Backoff(err, failures)); err != nil {
+			return nil, err
 		}
 	}
 }

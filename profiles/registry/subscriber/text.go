@@ -26,8 +26,8 @@ func (h *history) compareText(ctx context.Context, record []byte, names []string
 	described := map[string]*capability.Facts{}
 	for _, skill := range h.record.Skills {
 		digest := h.atSource.Capabilities[skill.ID].FactsHash
-		switch _, full := feed.DigestHex(digest); {
-		case !full:
+		switch {
+		case !feed.IsDigest(digest):
 		case same(skill, capability.Skill{ID: skill.ID}):
 			if f := all[digest]; f != nil && !same(skill, f.Skill(skill.ID)) {
 				h.proof.findf(FindingUnchecked, "%q is listed without the description that its document gives", skill.ID)

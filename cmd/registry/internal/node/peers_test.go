@@ -147,7 +147,7 @@ func TestOneRoundOfGossipGivesBothRegistriesAProof(t *testing.T) {
 		for _, r := range []*nodetest.Registry{a, b} {
 			expectGone(t, r, ids[i], registry.Equivocation)
 			proof := expectProof(t, r, ids[i])
-			if ofHeads := feed.VersionOf(proof) == feed.EquivocationVersion; ofHeads != c.sawFork {
+			if ofHeads := bytes.Contains(proof, []byte(feed.EquivocationVersion)); ofHeads != c.sawFork {
 				t.Errorf("%s: the proof is %s", c.name, proof)
 			} else if ofHeads {
 				r.Must(json.MarshalWrite(&requests, map[string]any{"kind": "evidence", "expected": feed.Expected{}, "input": proof}))

@@ -47,11 +47,11 @@ func TestAPushIsCommittedWhenItIsAnswered(t *testing.T) {
 	expectListed(t, r, f.ID(), "a", "b", "c")
 
 	stranger := feedhttp.Client{}
-	expectCode(t, stranger.PutDocument(t.Context(), r.URL, []byte(`{}`)), "document_not_named")
+	expectCode(t, nodetest.PutDocument(t.Context(), stranger, r.URL, []byte(`{}`)), "document_not_named")
 	digits, _ := feed.DigestHex(receipt.MissingDocuments[0])
 	expectCode(t, stranger.Call(t.Context(), http.MethodPut, r.URL+"/v1/documents/"+digits, []byte(`{}`), nil), "wrong_document")
 	for _, digest := range slices.Repeat(receipt.MissingDocuments, 2) {
-		r.Must(stranger.PutDocument(t.Context(), r.URL, f.Document(digest)))
+		r.Must(nodetest.PutDocument(t.Context(), stranger, r.URL, f.Document(digest)))
 	}
 	if got := expectListed(t, r, f.ID(), "a", "b", "c").Skills[2].Description; got != "Does c" {
 		t.Errorf("the description is %q", got)

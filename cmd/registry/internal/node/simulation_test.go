@@ -226,7 +226,7 @@ func (s *simulation) keepPushing(ctx context.Context, a *simulatedAgent) {
 				a.acknowledged.Store(page.Head.Seq)
 			}
 			for _, digest := range receipt.MissingDocuments {
-				err = errors.Join(err, s.r.Operator.PutDocument(ctx, s.r.URL, a.Document(digest)))
+				err = errors.Join(err, nodetest.PutDocument(ctx, s.r.Operator, s.r.URL, a.Document(digest)))
 			}
 			return err
 		})

@@ -216,3 +216,9 @@ func Code(err error) string {
 	}
 	return err.Error()
 }
+
+// PutDocument uploads one document by its hash.
+func PutDocument(ctx context.Context, client feedhttp.Client, registryURL string, canonical []byte) error {
+	digits, _ := feed.DigestHex(feed.Digest(canonical))
+	return client.Call(ctx, http.MethodPut, registryURL+"/v1/documents/"+digits, canonical, nil)
+}
