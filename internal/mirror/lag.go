@@ -70,9 +70,7 @@ func (m *Mirror) current() time.Time {
 
 // currentAfter returns when the copy was last whole, once a run has been committed.
 func (m *Mirror) currentAfter(a arrival) time.Time {
-	// The last head of a key that has rotated is not the log's.
-	rotated := a.Head != nil && a.Head.FeedID != a.Place.FeedID
-	if a.Place.Complete() && !rotated && !a.Withheld && a.currentAt.After(m.current()) {
+	if a.Place.Complete() && !a.rotates() && !a.Withheld && a.currentAt.After(m.current()) {
 		return a.currentAt
 	}
 	return m.current()

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"verifeed/feed/feedhttp"
 	"verifeed/internal/store"
 )
 
@@ -33,29 +32,9 @@ func (m *Mirror) keepUp(ctx context.Context) error {
 
 // retry fetches outside any transaction, so that no entry waits for it.
 func (m *Mirror) retry(ctx context.Context) error {
-	for m.Log.Key().Head != nil {
-		wants, err := store.Read(ctx, m.db, func(v *store.View) ([]store.Want, error) { return v.Wants(m.now(), feedhttp.MaxBulk) })
-		if err != nil || len(wants) == 0 {
-			return err
-		}
-		got, failure := Copier{Source: m.Source}.fetch(ctx, m.Log.Key().FeedID, wants)
-		if len(got) == 0 {
-			return nil // the source is out of reach, as the follower reports
-		}
-		err = m.db.Update(func(tx *store.Tx) error {
-			var current []fetched
-			for _, f := range got {
-				if agent, err := tx.Agent(f.ID); err != nil {
-					return err
-				} else if agent.Seq == f.Seq {
-					current = append(current, f)
-				}
-			}
-			return put(tx, current, m.now())
-		})
-		if err != nil || failure != nil {
-			return err
-		}
+	if m.Log.Key().Head == nil {
+		return nil // the first copy is still fetching them
 	}
-	return nil
+	_, err := Copier{Source: m.source}.fillDue(ctx, m.db.Update, m.now(), m.now()) // the follower reports a source that fails
+	return err
 }

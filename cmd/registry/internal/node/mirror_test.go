@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -16,6 +17,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/google/go-cmp/cmp"
 
@@ -24,6 +26,7 @@ import (
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
 	"verifeed/feed/feedtest"
+	"verifeed/internal/audit"
 	"verifeed/profiles/registry"
 	"verifeed/web/api"
 )
@@ -230,6 +233,49 @@ func TestMirrorServesAnEntryWhoseRecordComesLater(t *testing.T) {
 	m.equal(r)
 	if r.Must(errors.Join(early.pull(m), late.pull(m))); !cmp.Equal(early.agents, late.agents) {
 		t.Errorf("a peer that pulled while the record was missing holds %v, not %v", early.agents, late.agents)
+	}
+}
+
+func TestAFirstCopyResumesAmongItsRecords(t *testing.T) {
+	t.Parallel()
+	r := nodetest.Start(t)
+	listAgent(r, "before the rotation")
+	r.Must(r.Call(http.MethodPost, "/v1/rotate-key", nil, nil))
+	listAgent(r, "second")
+	listAgent(r, "third")
+	var (
+		requests atomic.Int64
+		running  = make(chan *replica, 1)
+	)
+	// Each request for records gets one, and the mirror is stopped during the third.
+	c := mirrorConfig(t, relay(t, r, func(req *http.Request) bool {
+		if req.Method != http.MethodPost {
+			return false
+		}
+		var digests []string
+		if err := json.UnmarshalRead(req.Body, &digests); err != nil {
+			return true
+		}
+		first := fmt.Sprintf("[%q]", digests[0])
+		req.Body, req.ContentLength = io.NopCloser(strings.NewReader(first)), int64(len(first))
+		if requests.Add(1) == 3 {
+			m := <-running
+			if head := m.Site.Log.Key().Head; head != nil {
+				t.Errorf("head %d is served before its records have been tried", head.Seq)
+			}
+			m.stop()
+		}
+		return false
+	}))
+	m := startMirror(t, c)
+	running <- m
+	r.Must(<-m.ended)
+	m = startMirror(t, c)
+	if m.equal(r); requests.Load() != 4 {
+		t.Errorf("three records took %d requests, want one more for the restart", requests.Load())
+	}
+	if report, err := audit.Run(t.Context(), audit.Options{Data: c.Data}); err != nil || !report.OK {
+		t.Errorf("the audit gives %+v, %v", report, err)
 	}
 }
 

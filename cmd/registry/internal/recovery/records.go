@@ -21,7 +21,7 @@ func (r *recovery) findRecords(tx *store.Tx) error {
 	for _, url := range r.URLs {
 		source := r.follower(url)
 		source.Notef = r.Notef
-		if err := cmp.Or(tx.WantAgain(), mirror.Copier{Source: source}.Fill(r.ctx, tx, r.now)); err != nil {
+		if err := cmp.Or(tx.WantAgain(), mirror.Copier{Source: source}.Fill(r.ctx, mirror.Within(tx), r.now)); err != nil {
 			return err
 		}
 	}
