@@ -15,7 +15,7 @@ linters:
         feed:
           files: ["${base-path}/feed/**", "!$test"]
           list-mode: lax
-          allow: [verifeed/internal/clock, verifeed/internal/durable] # they import nothing of ours
+          allow: [verifeed/internal/clock, verifeed/internal/durable, verifeed/internal/egress/guard] # they import nothing of ours
           deny:
             - { pkg: verifeed/profiles, desc: feed is usable alone }
             - { pkg: verifeed/internal, desc: feed is usable alone }

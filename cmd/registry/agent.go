@@ -4,12 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
-	"time"
 
 	"verifeed/feed"
-	"verifeed/feed/feedhttp"
 	"verifeed/feed/issuer"
 	"verifeed/profiles/capability/kit"
 )
@@ -85,13 +82,6 @@ func adviseAgent(err error) error {
 	return err
 }
 
-func agentClient(token string) feedhttp.Client {
-	client := subscriberClient()
-	client.HTTP = &http.Client{Transport: client.HTTP.Transport, Timeout: 5 * time.Minute}
-	client.Token = token
-	return client
-}
-
 type agentInitCmd struct {
 	URL string `placeholder:"URL" help:"Where the feed will be served, such as https://example.com/agent/feed. Leave it out if the agent only pushes."`
 }
@@ -164,7 +154,7 @@ func (c *agentRestoreCmd) Run(ctx context.Context, parent *agentCmd) error {
 	if err != nil {
 		return err
 	}
-	agent, err := kit.Restore(ctx, parent.Dir, key, issuer.Sources{Client: agentClient(""), URL: c.URL, Relays: c.Relay})
+	agent, err := kit.Restore(ctx, parent.Dir, key, issuer.Sources{Client: commandClient(""), URL: c.URL, Relays: c.Relay})
 	if err != nil {
 		return adviseAgent(err)
 	}

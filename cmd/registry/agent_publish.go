@@ -60,7 +60,7 @@ func (r agentRegistry) connect() (issuer.Registry, error) {
 	if _, err := feedhttp.ParseURL(r.URL); err != nil {
 		return issuer.Registry{}, usageError{err}
 	}
-	return issuer.Registry{Client: agentClient(r.Token), URL: r.URL, Notef: notef}, nil
+	return issuer.Registry{Client: commandClient(r.Token), URL: r.URL, Notef: notef}, nil
 }
 
 type agentPushCmd struct {

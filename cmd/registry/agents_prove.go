@@ -36,7 +36,7 @@ func (c *agentsProveCmd) Run(ctx context.Context) error {
 	defer strangers.Close()
 	var backlog backlogBar
 	log := feedhttp.Follower{
-		Client: subscriberClient(), URL: feedhttp.Route(server.url, "/feed"),
+		URL:            feedhttp.Route(server.url, "/feed"),
 		FromCheckpoint: c.FromCheckpoint, Progress: backlog.show,
 		AdoptPruned: true, // under a successor's DID, the log begins at a checkpoint
 	}

@@ -15,6 +15,7 @@ import (
 
 	"verifeed/cmd/registry/internal/node"
 	"verifeed/feed/feedhttp"
+	"verifeed/internal/egress/guard"
 	"verifeed/web/api"
 )
 
@@ -31,10 +32,15 @@ type server struct {
 	url string
 }
 
+// commandClient is for the requests of a command that does not wait for news.
+func commandClient(token string) feedhttp.Client {
+	return feedhttp.Client{HTTP: guard.Client(5 * time.Minute), Token: token}
+}
+
 // connect finds the registry. A data directory's token goes only to the registry that runs on it.
 func (f *serverFlags) connect() (*server, error) {
 	local, err := node.ReadLine(f.Data, node.URLFile)
-	s := &server{feedhttp.Client{HTTP: &http.Client{Timeout: 5 * time.Minute}, Token: f.Token}, strings.TrimSuffix(cmp.Or(f.Server, local), "/")}
+	s := &server{commandClient(f.Token), strings.TrimSuffix(cmp.Or(f.Server, local), "/")}
 	switch _, bad := feedhttp.ParseURL(s.url); {
 	case s.url == "" && err != nil:
 		return nil, fmt.Errorf("%w; name the registry with --server", err)

@@ -44,7 +44,7 @@ func (c *followCmd) Run(ctx context.Context) error {
 		return err
 	}
 	follower := feedhttp.Follower{
-		Client: subscriberClient(), URL: c.URL, Once: c.Once,
+		URL: c.URL, Once: c.Once,
 		FromCheckpoint: c.FromCheckpoint, Interval: c.Interval, Notef: notef, Witnesses: c.Guarded(), Quorum: c.Quorum,
 	}
 	var backlog backlogBar

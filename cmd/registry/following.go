@@ -10,7 +10,6 @@ import (
 
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
-	"verifeed/profiles/registry/subscriber"
 )
 
 // What the commands that follow a feed share.
@@ -22,13 +21,6 @@ func checkDID(what, did string) error {
 		return usagef("%s: %s", what, refusal.Message)
 	}
 	return nil
-}
-
-// subscriberClient keeps a connection for each of a watcher's fetches.
-func subscriberClient() feedhttp.Client {
-	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.MaxIdleConnsPerHost = 2 * subscriber.Fetches
-	return feedhttp.Client{HTTP: &http.Client{Transport: transport}}
 }
 
 // explainFollowing prints why a follower stopped, what to do, and any proof of a fork.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"net/http"
 	"strconv"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -32,6 +33,7 @@ type stagedFeed struct {
 //	stage rewind NAME N                    keep N entries: what is appended next is a fork
 //	stage rotate NAME                      go on under a new key
 //	stage corrupt NAME                     alter the last entry of each page
+//	stage redirect NAME URL                send every request there
 func scriptStage(ts *testscript.TestScript, args []string) {
 	feeds := ts.Value(stagedFeeds{}).(map[string]*stagedFeed)
 	verb, name, args := args[0], args[1], args[2:]
@@ -87,6 +89,8 @@ func scriptStage(ts *testscript.TestScript, args []string) {
 				p.Entries[n-1].IssuedAt = "altered"
 			}
 		})
+	case "redirect":
+		f.Intercept(http.RedirectHandler(args[0], http.StatusTemporaryRedirect))
 	default:
 		ts.Fatalf("cannot %s: see scriptStage", verb)
 	}

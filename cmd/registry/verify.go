@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
-	"time"
 
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
@@ -80,8 +79,7 @@ func (c *verifyCmd) open(ctx context.Context) (io.ReadCloser, error) {
 	if _, err := feedhttp.ParseURL(c.Source); err != nil {
 		return nil, usageError{err}
 	}
-	client := feedhttp.Client{HTTP: &http.Client{Timeout: 2 * time.Minute}}
-	resp, err := client.Do(ctx, http.MethodGet, c.Source, nil, nil)
+	resp, err := commandClient("").Do(ctx, http.MethodGet, c.Source, nil, nil)
 	if err != nil {
 		return nil, fmt.Errorf("fetching the URL: %w", err)
 	}

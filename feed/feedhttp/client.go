@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"verifeed/feed"
+	"verifeed/internal/egress/guard"
 )
 
 // MaxDocumentSize is the limit on an agent's document or snapshot, in bytes.
@@ -31,13 +32,16 @@ var ErrNotModified = errors.New("the feed has not changed")
 // ErrWrongDocument says that a document does not have the digest asked for.
 var ErrWrongDocument = errors.New("the document does not match its hash")
 
-// A Client talks to feeds and registries. The zero value uses
-// [http.DefaultClient]. No error of its repeats a URL's path or query, which
-// may hold a secret.
+// A Client talks to feeds and registries. The zero value is ready for use. No
+// error of its repeats a URL's path or query, which may hold a secret.
 type Client struct {
+	// HTTP, if set, sends the requests. Otherwise a redirect is followed only
+	// within its host or to a public address, and never from https to http.
 	HTTP  *http.Client
 	Token string // sent as a bearer token, if set
 }
+
+var defaultHTTP = guard.Client(0)
 
 // A Query asks for a page.
 type Query struct {
@@ -178,7 +182,7 @@ func (c Client) Do(ctx context.Context, method, target string, header http.Heade
 		req.Header.Set("Authorization", "Bearer "+c.Token)
 	}
 	maps.Copy(req.Header, header)
-	resp, err := cmp.Or(c.HTTP, http.DefaultClient).Do(req)
+	resp, err := cmp.Or(c.HTTP, defaultHTTP).Do(req)
 	if err != nil {
 		return nil, withoutURL(err)
 	}

@@ -108,6 +108,15 @@ func TestErrorsDoNotRepeatASecretInTheURL(t *testing.T) {
 	}
 }
 
+func TestTheZeroClientIsNotRedirectedToAPrivateAddress(t *testing.T) {
+	private := serving(t, func(http.ResponseWriter, *http.Request) { t.Error("the private server was reached") })
+	url := serving(t, func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, private+"/secret", http.StatusFound) })
+	err := feedhttp.Follower{URL: url, Once: true}.Follow(t.Context(), feedhttp.Place{}, func(feedhttp.Run) error { return nil })
+	if got := fmt.Sprint(err); !strings.Contains(got, "not public; if you trust that host") || strings.Contains(got, "secret") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestAProblemCrossesTheWire(t *testing.T) {
 	sent := feedhttp.NewProblem(http.StatusConflict, "gap", "Start after %d.", 4)
 	sent.Seq, sent.RetryAfter = new(int64(4)), 1500*time.Millisecond

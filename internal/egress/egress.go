@@ -1,4 +1,4 @@
-// Package egress is the one outbound HTTP client, and all policy on where it may go.
+// Package egress is a registry's one outbound HTTP client, and with package guard all policy on where it may go.
 //
 // A URL that the operator gave may be private, for its own origin. Every other
 // URL, and every redirect that leaves that origin, is checked as it is dialled,
@@ -7,88 +7,35 @@ package egress
 
 import (
 	"context"
-	"errors"
 	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
-	"syscall"
-	"time"
 
-	"code.dny.dev/ssrf"
 	"golang.org/x/net/idna"
 	"golang.org/x/net/publicsuffix"
 
 	"verifeed/feed/feedhttp"
+	"verifeed/internal/egress/guard"
 )
 
-const (
-	maxRedirects = 5
-	connsPerHost = 64
-	dialTimeout  = 10 * time.Second
-)
-
-var (
-	errRefused   = errors.New("the address is not public")
-	errRedirects = errors.New("too many redirects")
-)
+const connsPerHost = 64
 
 // A Client makes requests under the policy. Their contexts bound their time.
 type Client struct {
 	feedhttp.Client
-	// The two have separate pools, so a stranger's URL cannot ride on a trusted connection.
 	trusted, guarded *http.Transport
 	origins          []string // trusted in any context
 }
 
 // New returns a client that lets strangers' URLs reach public addresses and these networks.
 func New(allowed []netip.Prefix) *Client {
-	c := &Client{
-		trusted: newTransport(nil),
-		guarded: newTransport(func(_, address string, _ syscall.RawConn) error {
-			to, err := netip.ParseAddrPort(address)
-			if err != nil || !Permitted(to.Addr(), allowed) {
-				return errRefused
-			}
-			return nil
-		}),
-	}
-	// Through a proxy only the proxy's address would be checked, so strangers' URLs use none.
-	c.trusted.Proxy = http.ProxyFromEnvironment
-	c.HTTP = &http.Client{Transport: c, CheckRedirect: checkRedirect}
+	c := new(Client)
+	c.trusted, c.guarded = guard.Transports(allowed, connsPerHost)
+	c.HTTP = &http.Client{Transport: c, CheckRedirect: guard.CheckRedirect}
 	return c
-}
-
-func newTransport(control func(network, address string, c syscall.RawConn) error) *http.Transport {
-	return &http.Transport{
-		DialContext:            (&net.Dialer{Timeout: dialTimeout, Control: control}).DialContext,
-		TLSHandshakeTimeout:    dialTimeout,
-		ForceAttemptHTTP2:      true,
-		MaxConnsPerHost:        connsPerHost,
-		MaxIdleConnsPerHost:    connsPerHost,
-		MaxIdleConns:           1024,
-		IdleConnTimeout:        90 * time.Second,
-		MaxResponseHeaderBytes: 32 << 10,
-	}
-}
-
-func checkRedirect(req *http.Request, via []*http.Request) error {
-	req.Header.Del("Referer") // the URL left behind may hold a secret
-	if len(via) > maxRedirects {
-		return errRedirects
-	}
-	return nil
-}
-
-var guardian = ssrf.New(ssrf.WithAnyPort())
-
-// Permitted reports whether a stranger's URL may lead to an address.
-func Permitted(addr netip.Addr, allowed []netip.Prefix) bool {
-	addr = addr.Unmap().WithZone("")
-	return slices.ContainsFunc(allowed, func(p netip.Prefix) bool { return p.Contains(addr) }) ||
-		guardian.SafeAddr(addr) == nil
 }
 
 type trustKey struct{}
@@ -148,7 +95,7 @@ func privateHost(host string, addrs []netip.Addr) bool {
 		suffix, icann := publicsuffix.PublicSuffix(strings.ToLower(strings.TrimSuffix(host, ".")))
 		return !icann && !strings.Contains(suffix, ".")
 	}
-	return slices.ContainsFunc(addrs, func(addr netip.Addr) bool { return !Permitted(addr, nil) })
+	return slices.ContainsFunc(addrs, func(addr netip.Addr) bool { return !guard.Permitted(addr, nil) })
 }
 
 // Host returns a URL's host and port, the unit of limits on concurrent requests.

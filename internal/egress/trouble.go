@@ -13,6 +13,7 @@ import (
 
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
+	"verifeed/internal/egress/guard"
 )
 
 // Explain names why a request or its answer failed. The message is fit for
@@ -29,11 +30,13 @@ func Explain(err error) feedhttp.Trouble {
 	case answered:
 		t.Code = "http_" + strconv.Itoa(answer.Status)
 		t.Message = fmt.Sprintf("The server answered HTTP %d. %s", answer.Status, statusAdvice(answer.Status))
-	case errors.Is(err, errRefused):
+	case errors.Is(err, guard.ErrNotPublic):
 		t.Code, t.Message = "address_refused", "The URL, or a redirect from it, leads to an address that is not public. "+
 			"Use a public URL, or have the operator name the network in --allow-network."
-	case errors.Is(err, errRedirects):
-		t.Code, t.Message = "too_many_redirects", fmt.Sprintf("The server redirects more than %d times. Use the final URL.", maxRedirects)
+	case errors.Is(err, guard.ErrRedirects):
+		t.Code, t.Message = "too_many_redirects", fmt.Sprintf("The server redirects more than %d times. Use the final URL.", guard.MaxRedirects)
+	case errors.Is(err, guard.ErrDowngrade):
+		t.Code, t.Message = "insecure_redirect", "The server redirects from https to http. Its owner must keep to https; or use the final URL."
 	case errors.Is(err, context.DeadlineExceeded) || isNetwork && network.Timeout():
 		t.Code, t.Message = "timeout", "The server did not finish its answer in time. Check that it is up, and that it serves a long feed in partial pages."
 	case errors.Is(err, io.ErrUnexpectedEOF):

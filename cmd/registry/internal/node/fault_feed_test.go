@@ -10,7 +10,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"net/netip"
 	"net/url"
 	"reflect"
 	"strings"
@@ -25,7 +24,6 @@ import (
 	"verifeed/feed/feedhttp"
 	"verifeed/feed/feedtest"
 	"verifeed/internal/directory"
-	"verifeed/internal/egress"
 	"verifeed/internal/store"
 	"verifeed/profiles/capability"
 	"verifeed/web/api"
@@ -296,24 +294,6 @@ func TestStrangersURLsNeverReachADeniedListener(t *testing.T) {
 		t.Errorf("the listener saw %d events", n)
 	}
 	expectSound(t, r, new(judge.Follower), judge.Truth{Current: []*feedtest.Feed{documents, moving}})
-}
-
-// Nothing is dialled here.
-func TestOnlyPublicAddressesArePermitted(t *testing.T) {
-	t.Parallel()
-	for permitted, addresses := range map[bool]string{
-		true: "1.1.1.1 172.32.0.1 100.128.0.1 ::ffff:1.1.1.1 2606:4700::1",
-		false: `0.0.0.0 0.1.2.3 127.0.0.1 127.255.0.1 10.0.0.1 172.16.0.1 172.31.255.255 192.168.0.1 169.254.0.1 100.64.0.1
-			192.0.0.1 192.0.2.1 198.18.0.1 224.0.0.1 240.0.0.1 255.255.255.255
-			:: ::1 ::ffff:127.0.0.1 ::ffff:10.0.0.1 ::127.0.0.1 fe80::1 fe80::1%eth0 fc00::1 fd00::1 fec0::1 ff02::1
-			64:ff9b::a00:1 64:ff9b:1::1 2002:a00:1::1 2001::1 2001:db8::1`,
-	} {
-		for address := range strings.FieldsSeq(addresses) {
-			if got := egress.Permitted(netip.MustParseAddr(address), nil); got != permitted {
-				t.Errorf("%s: permitted is %t", address, got)
-			}
-		}
-	}
 }
 
 func TestAlteredPageIsRefusedWhole(t *testing.T) {

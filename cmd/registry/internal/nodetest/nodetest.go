@@ -18,6 +18,7 @@ import (
 	"verifeed/feed/feedhttp"
 	"verifeed/feed/feedtest"
 	"verifeed/internal/directory"
+	"verifeed/internal/egress/guard"
 	"verifeed/internal/resource"
 	"verifeed/profiles/capability"
 	"verifeed/profiles/registry"
@@ -74,6 +75,7 @@ func (r *Registry) Restart() {
 		// A connection that was opened and never used would hold the shutdown up.
 		r.Operator.HTTP.CloseIdleConnections()
 		http.DefaultClient.CloseIdleConnections()
+		guard.Client(0).CloseIdleConnections()
 		cancel()
 		if err := <-stopped; err != nil && !errors.Is(err, r.MayStopWith) {
 			r.t.Errorf("the registry stopped with: %v", err)
