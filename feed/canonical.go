@@ -8,14 +8,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// Limits on what is read and written.
-const (
-	MaxPageSize  = 64 << 20  // bytes of a page
-	MaxEntrySize = 256 << 10 // bytes of an entry, as sent and in canonical form
-	MaxDepth     = 64        // nested objects and arrays in an entry or a document
-	MaxSeq       = 1<<53 - 1 // RFC 8785 numbers are doubles
-)
-
 // Canonical returns the RFC 8785 form of a JSON object or array. It refuses
 // duplicate keys, invalid UTF-8, lone surrogates, numbers beyond a double and
 // nesting beyond [MaxDepth].
@@ -47,8 +39,6 @@ func canonical(raw []byte, maxDepth int) ([]byte, error) {
 	return out, nil
 }
 
-func tooDeep() error { return refuse(TooDeep, NoSeq, "the JSON nests more than %d deep", MaxDepth) }
-
 func deeperThan(raw []byte, limit int) bool {
 	return bytes.Count(raw, []byte("{"))+bytes.Count(raw, []byte("[")) > limit &&
 		anyToken(raw, func(_ jsontext.Token, depth int) bool { return depth > limit })
@@ -79,3 +69,12 @@ func appendField(dst []byte, lead, value string) []byte {
 	dst, _ = jsontext.AppendQuote(append(dst, lead...), value)
 	return dst
 }
+
+// A form is how much of an object is written.
+type form int
+
+const (
+	hashedForm form = iota // an entry without entry_hash and signature
+	signedForm             // a head or a cosignature without signature
+	wholeForm
+)

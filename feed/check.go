@@ -13,13 +13,12 @@ type Kind string
 
 // The kinds.
 const (
-	KindPage       Kind = "page"
-	KindEntry      Kind = "entry"
-	KindCheckpoint Kind = "checkpoint" // a lone entry of that type
-	KindEntries    Kind = "entries"    // one after another, as in JSON Lines
-	KindHead       Kind = "head"
-	KindEvidence   Kind = "evidence" // of a fork, in either form
-
+	KindPage        Kind = "page"
+	KindEntry       Kind = "entry"
+	KindCheckpoint  Kind = "checkpoint" // a lone entry of that type
+	KindEntries     Kind = "entries"    // one after another, as in JSON Lines
+	KindHead        Kind = "head"
+	KindEvidence    Kind = "evidence" // of a fork, in either form
 	KindCosignature Kind = "cosignature"
 )
 
@@ -96,7 +95,7 @@ func (v *Verdict) conclude(err error) (Verdict, error) {
 
 func (v *Verdict) check(data []byte, want Expected) error {
 	if len(data) > MaxPageSize {
-		return refuse(TooLarge, NoSeq, "the input is larger than the limit of %d MiB", MaxPageSize>>20)
+		return tooLarge(NoSeq, "input", MaxPageSize)
 	}
 	switch v.Kind = kindOf(data); v.Kind {
 	case KindEntry:
@@ -188,7 +187,7 @@ func (v *Verdict) checkHead(data []byte, want Expected) error {
 	}
 	c := want.cursor(h.FeedID)
 	v.found(h.FeedID, h.Position(), "head %d is validly signed", h.Seq)
-	by, err := newIssuer(c.FeedID, 1)
+	by, err := newVerifier(c.FeedID, 1)
 	if err != nil {
 		return err
 	}
@@ -205,4 +204,19 @@ func (v *Verdict) checkEvidence(data []byte, want Expected) error {
 	}
 	v.found(f.FeedID, Position{Seq: f.Seq}, "the fork is proven: the key signed two histories that differ at seq %d", f.Seq)
 	return f.Verify()
+}
+
+func (v *Verdict) checkCosignature(data []byte, want Expected) error {
+	c, err := ParseCosignature(data)
+	if err != nil {
+		return err
+	}
+	if cmp.Or(want.FeedID, c.FeedID) != c.FeedID {
+		return refuse(FeedIDMismatch, c.Seq, "the cosignature is about %.80q, not about %.80q", c.FeedID, want.FeedID)
+	}
+	if err := c.Verify(); err != nil {
+		return err
+	}
+	v.found(c.FeedID, c.Position(), "the witness %s vouches for entry %d", c.WitnessID, c.Seq)
+	return want.cursor(c.FeedID).checkHead(&Head{Seq: c.Seq, Hash: c.Hash})
 }

@@ -1,7 +1,6 @@
 package feed
 
 import (
-	"cmp"
 	"strconv"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -32,28 +31,28 @@ func (s *Signer) Cosign(feedID string, at Position, observedAt string) *Cosignat
 // Position returns the position of the entry that is vouched for.
 func (c *Cosignature) Position() Position { return Position{c.Seq, c.Hash} }
 
-var cosignatureShape = shape{"cosignature", []string{"version", "witness_id", "feed_id", "seq", "entry_hash", "observed_at", "signature"}}
+var cosignatureShape = shape{"cosignature", []string{"version", "feed_id", "seq", "witness_id", "entry_hash", "observed_at", "signature"}}
 
 // ParseCosignature reads a cosignature, without verifying it.
-func ParseCosignature(data []byte) (c Cosignature, err error) {
+func ParseCosignature(data []byte) (Cosignature, error) {
+	var c Cosignature
+	err := parseWhole(data, func(dec *jsontext.Decoder) error { return c.read(dec, data) })
+	return c, err
+}
+
+func (c *Cosignature) read(dec *jsontext.Decoder, data []byte) error {
 	var raw [7]jsontext.Value
-	if err := parseWhole(data, func(dec *jsontext.Decoder) error { return cosignatureShape.values(dec, data, raw[:]) }); err != nil {
-		return c, err
+	r, err := cosignatureShape.signed(dec, data, raw[:], CosignatureVersion, maxHeadSize)
+	if err != nil {
+		return err
 	}
-	if c.Seq, err = readSeq("cosignature", raw[3]); err != nil {
-		return c, err
-	}
-	if size(raw[:]) > maxHeadSize {
-		return c, refuse(TooLarge, c.Seq, "cosignature %d is larger than the limit of %d KiB", c.Seq, maxHeadSize>>10)
-	}
-	r := fieldReader{what: "cosignature", seq: c.Seq}
-	r.version(raw[0], CosignatureVersion)
-	c.WitnessID = r.text("witness_id", raw[1], BadSignature)
-	c.FeedID = r.text("feed_id", raw[2], FeedIDMismatch)
+	c.Seq = r.seq
+	c.FeedID = r.text("feed_id", raw[1], FeedIDMismatch)
+	c.WitnessID = r.text("witness_id", raw[3], BadSignature)
 	c.Hash = r.text("entry_hash", raw[4], FieldSetMismatch)
 	c.ObservedAt = r.text("observed_at", raw[5], FieldSetMismatch)
 	c.Signature = r.text("signature", raw[6], BadSignature)
-	return c, r.err
+	return r.err
 }
 
 // MarshalJSON returns the cosignature's canonical form.
@@ -78,7 +77,7 @@ func (c *Cosignature) append(dst []byte, f form) []byte {
 
 // Verify checks the signature under witness_id. Whether that witness deserves belief is the caller's to judge.
 func (c *Cosignature) Verify() error {
-	by, err := newIssuer(c.WitnessID, 1)
+	by, err := newVerifier(c.WitnessID, 1)
 	if err != nil {
 		return err
 	}
@@ -90,19 +89,4 @@ func (c *Cosignature) Verify() error {
 	}
 	_, err = PublicKey(c.FeedID)
 	return err
-}
-
-func (v *Verdict) checkCosignature(data []byte, want Expected) error {
-	c, err := ParseCosignature(data)
-	if err != nil {
-		return err
-	}
-	if cmp.Or(want.FeedID, c.FeedID) != c.FeedID {
-		return refuse(FeedIDMismatch, c.Seq, "the cosignature is about %.80q, not about %.80q", c.FeedID, want.FeedID)
-	}
-	if err := c.Verify(); err != nil {
-		return err
-	}
-	v.found(c.FeedID, c.Position(), "the witness %s vouches for entry %d", c.WitnessID, c.Seq)
-	return want.cursor(c.FeedID).checkHead(&Head{Seq: c.Seq, Hash: c.Hash})
 }

@@ -3,13 +3,10 @@ package feed
 import (
 	"bytes"
 	"crypto/ed25519"
-	"encoding/base64"
 	"strings"
 
 	"filippo.io/edwards25519"
 	"github.com/mr-tron/base58"
-
-	"verifeed/feed/internal/signature"
 )
 
 const (
@@ -45,34 +42,4 @@ func PublicKey(did string) (ed25519.PublicKey, error) {
 		return nil, refuse(WeakKey, NoSeq, "the key of %s is of small order or not in canonical form", did)
 	}
 	return key, nil
-}
-
-// An issuer checks the signatures of one feed.
-type issuer struct {
-	id  string
-	key signature.Verifier
-}
-
-// newIssuer prepares to check about n signatures.
-func newIssuer(did string, n int) (issuer, error) {
-	key, err := PublicKey(did)
-	if err != nil {
-		return issuer{}, err
-	}
-	return issuer{did, signature.For(key, n)}, nil
-}
-
-var signatureEncoding = base64.StdEncoding.Strict()
-
-// appendSignature decodes a signature. One that is ill-formed adds nothing, which no key accepts.
-func appendSignature(dst []byte, encoded string) []byte {
-	const length = 88 // which leaves no room for the line breaks that base64 skips
-	if len(encoded) != length {
-		return dst
-	}
-	sig, err := signatureEncoding.AppendDecode(dst, append(make([]byte, 0, length), encoded...))
-	if err != nil {
-		return dst
-	}
-	return sig
 }

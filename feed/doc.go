@@ -36,4 +36,5 @@
 // # Issuing
 //
 // A [Signer] makes entries and heads, and [NewPage] wraps them in a page.
+// Package issuer keeps such a feed on disk, and package feedhttp carries it.
 package feed

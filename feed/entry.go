@@ -42,19 +42,13 @@ var entryShape = shape{"entry", []string{
 }}
 
 // read leaves the payload as it was sent, for setPayload.
-func (e *Entry) read(dec *jsontext.Decoder, data []byte) (err error) {
+func (e *Entry) read(dec *jsontext.Decoder, data []byte) error {
 	var raw [8]jsontext.Value
-	if err := entryShape.values(dec, data, raw[:]); err != nil {
+	r, err := entryShape.signed(dec, data, raw[:], EntryVersion, MaxEntrySize)
+	if err != nil {
 		return err
 	}
-	if e.Seq, err = readSeq("entry", raw[2]); err != nil {
-		return err
-	}
-	if size(raw[:]) > MaxEntrySize {
-		return e.tooLarge()
-	}
-	r := fieldReader{what: "entry", seq: e.Seq}
-	r.version(raw[0], EntryVersion)
+	e.Seq = r.seq
 	e.FeedID = r.text("feed_id", raw[1], FeedIDMismatch)
 	e.IssuedAt = r.text("issued_at", raw[3], FieldSetMismatch)
 	e.Payload = raw[4]
@@ -71,7 +65,7 @@ func (e *Entry) read(dec *jsontext.Decoder, data []byte) (err error) {
 func (e *Entry) setPayload(raw jsontext.Value) error {
 	payload, err := canonical(raw, MaxDepth-1)
 	if err != nil {
-		return within(err, e.Seq, "entry "+strconv.FormatInt(e.Seq, 10))
+		return within(err, e.Seq, subject("entry", e.Seq))
 	}
 	if e.Type, e.Payload = typeOf(payload), payload; e.Type == "" {
 		return refuse(PayloadNotTypedObject, e.Seq, `entry %d: the payload is not an object with a non-empty string "type"`, e.Seq)
@@ -97,13 +91,9 @@ func typeOf(payload []byte) string {
 
 func (e *Entry) checkSize() error {
 	if e.sizeHint() > MaxEntrySize/8 && len(e.AppendJSON(nil)) > MaxEntrySize {
-		return e.tooLarge()
+		return tooLarge(e.Seq, "entry", MaxEntrySize)
 	}
 	return nil
-}
-
-func (e *Entry) tooLarge() error {
-	return refuse(TooLarge, e.Seq, "entry %d is larger than the limit of %d KiB", e.Seq, MaxEntrySize>>10)
 }
 
 // sizeHint is about the size of the canonical form, if no string needs escapes.
@@ -122,15 +112,6 @@ func (e *Entry) UnmarshalJSON(data []byte) (err error) {
 	*e, err = ParseEntry(data)
 	return err
 }
-
-// A form is how much of an object is written.
-type form int
-
-const (
-	hashedForm form = iota // an entry without entry_hash and signature
-	signedForm             // a head without signature
-	wholeForm
-)
 
 func (e *Entry) append(dst []byte, f form) []byte {
 	dst = append(dst, '{')
@@ -154,39 +135,12 @@ func (e *Entry) append(dst []byte, f form) []byte {
 
 // Verify checks the entry's hash and signature under its own feed_id.
 func (e *Entry) Verify() error {
-	by, err := newIssuer(e.FeedID, 1)
+	by, err := newVerifier(e.FeedID, 1)
 	if err != nil {
 		return err
 	}
 	_, err = by.verifyEntries([]Entry{*e})
 	return err
-}
-
-// verifyEntries checks rule 2, and returns how many entries come before the first that fails it.
-func (by issuer) verifyEntries(entries []Entry) (sound int, err error) {
-	var (
-		message = make([]byte, 0, entries[0].sizeHint()+100)
-		sig     []byte
-		faultAt = -1
-	)
-	sound = by.key.Leading(len(entries), func(i int) ([]byte, []byte) {
-		e := &entries[i]
-		message = e.append(message[:0], hashedForm)
-		switch {
-		case e.FeedID != by.id:
-			faultAt, err = i, refuse(FeedIDMismatch, e.Seq, "entry %d belongs to %.80q, not to %s", e.Seq, e.FeedID, by.id)
-		case Digest(message) != e.Hash:
-			faultAt, err = i, refuse(EntryHashMismatch, e.Seq, "entry %d does not hash to its entry_hash", e.Seq)
-		default:
-			message, sig = e.withHash(message), appendSignature(sig[:0], e.Signature)
-			return message, sig
-		}
-		return nil, nil
-	})
-	if sound < len(entries) && sound != faultAt {
-		err = refuse(BadSignature, entries[sound].Seq, "entry %d is not signed by %s", entries[sound].Seq, by.id)
-	}
-	return sound, err
 }
 
 // withHash turns the hashed form into the signed one, in place, once e.Hash is its digest.

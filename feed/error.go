@@ -3,6 +3,8 @@ package feed
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"strconv"
 )
 
 // A Reason is the stable code of one way in which an object can fail.
@@ -35,6 +37,12 @@ const (
 	TooLarge              Reason = "too_large"
 	TooDeep               Reason = "too_deep"
 )
+
+// Conflict reports whether the reason is one that a fork can cause: the
+// objects may be validly signed, and do not fit together.
+func (r Reason) Conflict() bool {
+	return slices.Contains([]Reason{ChainBreak, NonContiguousSeq, HeadBehindEntries, HeadMismatch, HeadRewind, HeadConflict}, r)
+}
 
 // NoSeq is the seq of an [Error] that is about no entry or head, and of a
 // [Position] whose seq is not known.
@@ -108,4 +116,12 @@ func within(err error, seq int64, place string) error {
 		return refuse(e.Reason, seq, "%s: %s", place, e.Message)
 	}
 	return err
+}
+
+// subject names an object in a message, by its seq if it has one.
+func subject(what string, seq int64) string {
+	if seq == NoSeq {
+		return "the " + what
+	}
+	return what + " " + strconv.FormatInt(seq, 10)
 }

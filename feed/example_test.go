@@ -52,3 +52,15 @@ func ExampleCanonical() {
 	fmt.Println(string(canonical), err)
 	// Output: {"a":"<","b":1} <nil>
 }
+
+func ExampleCheck() {
+	signer := feed.GenerateSigner()
+	entry, err := signer.Entry(feed.Position{}, "2027-01-01T00:00:00Z", map[string]string{"type": "note"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	entry.IssuedAt = "2026-01-01T00:00:00Z"
+	verdict := feed.Check(entry.AppendJSON(nil), feed.Expected{FeedID: signer.ID()})
+	fmt.Printf("%s, %s: %s\n", verdict.Kind, verdict.Reason, verdict.Message)
+	// Output: entry, entry_hash_mismatch: entry 0 does not hash to its entry_hash
+}

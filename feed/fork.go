@@ -13,74 +13,6 @@ const (
 	ForkVersion         = "registry-fork/1"
 )
 
-// Conflict reports whether the reason is one that a fork can cause: the
-// objects may be validly signed, and do not fit together.
-func (r Reason) Conflict() bool {
-	return slices.Contains([]Reason{ChainBreak, NonContiguousSeq, HeadBehindEntries, HeadMismatch, HeadRewind, HeadConflict}, r)
-}
-
-// A Signed is an entry or a head. Exactly one field is set.
-type Signed struct {
-	Entry *Entry
-	Head  *Head
-}
-
-// Claims returns the hashes that the object gives for seqs of its feed. An
-// entry also speaks for the one before it.
-func (s Signed) Claims() []Position {
-	switch e := s.Entry; {
-	case e == nil:
-		return []Position{s.Head.Position()}
-	case e.Seq == 0:
-		return []Position{e.Position()}
-	default:
-		return []Position{{e.Seq - 1, e.PrevHash}, e.Position()}
-	}
-}
-
-// FeedID returns the feed that the object says it belongs to.
-func (s Signed) FeedID() string {
-	if s.Entry != nil {
-		return s.Entry.FeedID
-	}
-	return s.Head.FeedID
-}
-
-// Verify checks the object under its own feed_id.
-func (s Signed) Verify() error {
-	if s.Entry != nil {
-		return s.Entry.Verify()
-	}
-	return s.Head.Verify()
-}
-
-// MarshalJSON returns the object's canonical form.
-func (s Signed) MarshalJSON() ([]byte, error) {
-	if s.Entry != nil {
-		return s.Entry.MarshalJSON()
-	}
-	return s.Head.MarshalJSON()
-}
-
-// UnmarshalJSON reads an entry or a head, without verifying it.
-func (s *Signed) UnmarshalJSON(data []byte) error {
-	if versionOf(data) == HeadVersion {
-		*s = Signed{Head: new(Head)}
-		return s.Head.UnmarshalJSON(data)
-	}
-	*s = Signed{Entry: new(Entry)}
-	return s.Entry.UnmarshalJSON(data)
-}
-
-// versionOf returns the version of a wire object of any kind, or "".
-func versionOf(data []byte) string {
-	var object struct {
-		Version string `json:"version"`
-	}
-	_ = json.Unmarshal(data, &object, jsontext.AllowDuplicateNames(true)) // the parser that is then chosen reports what is wrong
-	return object.Version
-}
-
 // Pins returns the heads that the cursor holds.
 func (c Cursor) Pins() []Signed {
 	var pins []Signed
@@ -150,15 +82,6 @@ func disagreement(a, b Signed) (seq int64, ok bool) {
 		}
 	}
 	return 0, false
-}
-
-func (s Signed) claimAt(seq int64) (hash string, ok bool) {
-	for _, claim := range s.Claims() {
-		if claim.Seq == seq {
-			return claim.Hash, true
-		}
-	}
-	return "", false
 }
 
 func (f *Fork) ofHeads() bool { return f.A.Head != nil && f.B.Head != nil }

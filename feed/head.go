@@ -9,9 +9,6 @@ import (
 // HeadVersion is the version of every head.
 const HeadVersion = "feed-head/0.1"
 
-// maxHeadSize bounds a head, which subscribers store. A usual one is 350 bytes.
-const maxHeadSize = 4 << 10
-
 // A Head is an issuer's signed statement of its latest entry.
 type Head struct {
 	FeedID      string
@@ -33,19 +30,13 @@ func ParseHead(data []byte) (Head, error) {
 
 var headShape = shape{"head", []string{"version", "feed_id", "seq", "entry_hash", "generated_at", "signature"}}
 
-func (h *Head) read(dec *jsontext.Decoder, data []byte) (err error) {
+func (h *Head) read(dec *jsontext.Decoder, data []byte) error {
 	var raw [6]jsontext.Value
-	if err := headShape.values(dec, data, raw[:]); err != nil {
+	r, err := headShape.signed(dec, data, raw[:], HeadVersion, maxHeadSize)
+	if err != nil {
 		return err
 	}
-	if h.Seq, err = readSeq("head", raw[2]); err != nil {
-		return err
-	}
-	if size(raw[:]) > maxHeadSize {
-		return refuse(TooLarge, h.Seq, "head %d is larger than the limit of %d KiB", h.Seq, maxHeadSize>>10)
-	}
-	r := fieldReader{what: "head", seq: h.Seq}
-	r.version(raw[0], HeadVersion)
+	h.Seq = r.seq
 	h.FeedID = r.text("feed_id", raw[1], FeedIDMismatch)
 	h.Hash = r.text("entry_hash", raw[3], FieldSetMismatch)
 	h.GeneratedAt = r.text("generated_at", raw[4], FieldSetMismatch)
@@ -78,14 +69,14 @@ func (h *Head) append(dst []byte, f form) []byte {
 
 // Verify checks the head's signature under its own feed_id.
 func (h *Head) Verify() error {
-	by, err := newIssuer(h.FeedID, 1)
+	by, err := newVerifier(h.FeedID, 1)
 	if err != nil {
 		return err
 	}
 	return h.verify(by)
 }
 
-func (h *Head) verify(by issuer) error {
+func (h *Head) verify(by verifier) error {
 	if h.FeedID != by.id {
 		return refuse(FeedIDMismatch, h.Seq, "head %d belongs to %.80q, not to %s", h.Seq, h.FeedID, by.id)
 	}

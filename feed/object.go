@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
 
@@ -65,6 +66,29 @@ func (s shape) values(dec *jsontext.Decoder, data []byte, raw []jsontext.Value) 
 	})
 }
 
+// signed is [shape.values] for an entry, a head or a cosignature, whose fields
+// begin with version, feed_id and seq. It checks the size and the version, and
+// returns a reader for the other fields.
+func (s shape) signed(dec *jsontext.Decoder, data []byte, raw []jsontext.Value, version string, maxSize int) (fieldReader, error) {
+	if err := s.values(dec, data, raw); err != nil {
+		return fieldReader{}, err
+	}
+	seq, err := readSeq(s.name, raw[2])
+	if err != nil {
+		return fieldReader{}, err
+	}
+	size := 0
+	for _, value := range raw {
+		size += len(value)
+	}
+	if size > maxSize {
+		return fieldReader{}, tooLarge(seq, s.name, maxSize)
+	}
+	r := fieldReader{what: s.name, seq: seq}
+	r.version(raw[0], version)
+	return r, r.err
+}
+
 func readValue(dec *jsontext.Decoder, data []byte) (jsontext.Value, error) {
 	value, err := dec.ReadValue()
 	if err != nil {
@@ -87,10 +111,6 @@ func parseWhole(data []byte, read func(*jsontext.Decoder) error) error {
 	if err := read(dec); err != nil {
 		return err
 	}
-	return atEnd(dec)
-}
-
-func atEnd(dec *jsontext.Decoder) error {
 	if _, err := dec.ReadToken(); !errors.Is(err, io.EOF) {
 		return refuse(MalformedJSON, NoSeq, "more follows the JSON value")
 	}
@@ -130,14 +150,6 @@ func text(raw jsontext.Value) (string, bool) {
 	return string(unquoted), err == nil
 }
 
-// size is how many bytes an object's values were sent in.
-func size(raw []jsontext.Value) (n int) {
-	for _, value := range raw {
-		n += len(value)
-	}
-	return n
-}
-
 // excerpt is enough of a value for a message, and more than any seq or version.
 func excerpt(raw jsontext.Value) string { return string(raw[:min(len(raw), 200)]) }
 
@@ -159,7 +171,7 @@ type fieldReader struct {
 func (r *fieldReader) text(name string, raw jsontext.Value, otherwise Reason) string {
 	value, ok := text(raw)
 	if !ok && r.err == nil {
-		r.err = refuse(otherwise, r.seq, "%s: %s is not a string", r.subject(), name)
+		r.err = refuse(otherwise, r.seq, "%s: %s is not a string", subject(r.what, r.seq), name)
 	}
 	return value
 }
@@ -168,14 +180,16 @@ func (r *fieldReader) version(raw jsontext.Value, known ...string) string {
 	version, _ := text(raw)
 	if !slices.Contains(known, version) && r.err == nil {
 		r.err = refuse(UnknownVersion, r.seq, "%s has version %.40q; expected %s",
-			r.subject(), strings.Trim(excerpt(raw), `"`), strings.Join(known, " or "))
+			subject(r.what, r.seq), strings.Trim(excerpt(raw), `"`), strings.Join(known, " or "))
 	}
 	return version
 }
 
-func (r *fieldReader) subject() string {
-	if r.seq == NoSeq {
-		return "the " + r.what
+// versionOf returns the version of a wire object of any kind, or "".
+func versionOf(data []byte) string {
+	var object struct {
+		Version string `json:"version"`
 	}
-	return r.what + " " + strconv.FormatInt(r.seq, 10)
+	_ = json.Unmarshal(data, &object, jsontext.AllowDuplicateNames(true)) // the parser that is then chosen reports what is wrong
+	return object.Version
 }

@@ -45,7 +45,7 @@ var pageShape = shape{"page", []string{"version", "feed_id", "since", "entries",
 // ParsePage reads a page, without verifying it. The page does not refer to data.
 func ParsePage(data []byte) (*Page, error) {
 	if len(data) > MaxPageSize {
-		return nil, refuse(TooLarge, NoSeq, "the page is larger than the limit of %d MiB", MaxPageSize>>20)
+		return nil, tooLarge(NoSeq, "page", MaxPageSize)
 	}
 	p := new(Page)
 	if err := parseWhole(data, func(dec *jsontext.Decoder) error { return p.read(dec, data) }); err != nil {
@@ -81,7 +81,7 @@ func (p *Page) read(dec *jsontext.Decoder, data []byte) error {
 			return err
 		}
 		if len(raw) > maxHeadSize {
-			return refuse(TooLarge, NoSeq, "the page's %s is larger than the limit of %d KiB", name, maxHeadSize>>10)
+			return tooLarge(NoSeq, "page's "+name, maxHeadSize)
 		}
 		r := fieldReader{what: "page", seq: NoSeq}
 		switch name {
@@ -196,7 +196,7 @@ func (p *Page) Verify(feedID string) error {
 	if p.FeedID != feedID {
 		return refuse(FeedIDMismatch, NoSeq, "the page belongs to %.80q, not to %.80q", p.FeedID, feedID)
 	}
-	by, err := newIssuer(feedID, len(p.Entries)+1)
+	by, err := newVerifier(feedID, len(p.Entries)+1)
 	if err != nil {
 		return err
 	}
@@ -206,20 +206,7 @@ func (p *Page) Verify(feedID string) error {
 	return p.verifyHead(by)
 }
 
-// verifyRun checks rule 2, and rules 3 and 4 between entries.
-func verifyRun(entries []Entry, by issuer) error {
-	return inChunks(len(entries), func(from, to int) error {
-		sound, fault := by.verifyEntries(entries[from:to])
-		for i := max(from, 1); i < from+sound; i++ {
-			if err := entries[i-1].Position().linkTo(&entries[i]); err != nil {
-				return err
-			}
-		}
-		return fault
-	})
-}
-
-func (p *Page) verifyHead(by issuer) error {
+func (p *Page) verifyHead(by verifier) error {
 	if p.Head != nil {
 		if err := p.Head.verify(by); err != nil {
 			return err
