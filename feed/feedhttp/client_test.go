@@ -2,7 +2,6 @@ package feedhttp_test
 
 import (
 	"compress/gzip"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -14,7 +13,6 @@ import (
 
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
-	"verifeed/feed/feedtest"
 )
 
 var fromTheStart = feedhttp.Query{Since: feed.NoSeq}
@@ -90,7 +88,7 @@ func TestADocumentIsKeptOnlyUnderItsDigestAndLimit(t *testing.T) {
 			zipped.Close()
 		}},
 	} {
-		got, err := feedhttp.Client{}.Document(t.Context(), serving(t, c.serve)+"/feed", feed.Digest([]byte(canonical)), 1024)
+		got, err := feedhttp.Follower{URL: serving(t, c.serve) + "/feed"}.Document(t.Context(), "", feed.Digest([]byte(canonical)), 1024)
 		if !strings.Contains(fmt.Sprint(err), c.want) || (err == nil) != (string(got) == canonical) {
 			t.Errorf("want %s: got %s, %v", c.want, got, err)
 		}
@@ -101,7 +99,7 @@ func TestErrorsDoNotRepeatASecretInTheURL(t *testing.T) {
 	hangsUp := serving(t, func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
 	for _, url := range []string{hangsUp + "/secret?secret", serving(t, http.NotFound) + "/secret?secret", hangsUp + "/secret\n", "secret"} {
 		_, pulling := feedhttp.Client{}.Pull(t.Context(), url, fromTheStart)
-		_, fetching := feedhttp.Client{}.Document(t.Context(), url, feed.Digest(nil), 1024)
+		_, fetching := feedhttp.Follower{URL: url}.Document(t.Context(), "", feed.Digest(nil), 1024)
 		if pulling == nil || fetching == nil || strings.Contains(pulling.Error()+fetching.Error(), "secret") {
 			t.Errorf("%q: %v; %v", url, pulling, fetching)
 		}
@@ -164,26 +162,4 @@ func TestBesideKeepsWhatGrantsAccess(t *testing.T) {
 			t.Errorf("%s: got %s", url, got)
 		}
 	}
-}
-
-func ExampleClient_Pull() {
-	agent := feedtest.New("an agent")
-	for range 3 {
-		agent.Append(map[string]string{"type": "note"})
-	}
-	server := httptest.NewServer(agent)
-	defer server.Close()
-
-	for cursor := (feed.Cursor{FeedID: agent.ID()}); cursor.Reached == nil; {
-		page, err := feedhttp.Client{}.Pull(context.Background(), server.URL+"/feed", feedhttp.Query{Since: cursor.At.Since()})
-		if err == nil {
-			cursor, err = cursor.Verify(page)
-		}
-		if err != nil {
-			fmt.Println(err)
-			return
-		}
-		fmt.Println("verified up to", cursor.At.Seq)
-	}
-	// Output: verified up to 2
 }

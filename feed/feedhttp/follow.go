@@ -4,27 +4,16 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"math/rand/v2"
-	"net/http"
 	"slices"
 	"time"
 
 	"verifeed/feed"
-	"verifeed/internal/clock"
 )
 
-// Defaults of a [Follower].
-const (
-	DefaultInterval = 5 * time.Second
-	DefaultPatience = 5 * time.Minute
-)
+// DefaultInterval is a [Follower]'s interval, unless it has its own.
+const DefaultInterval = 5 * time.Second
 
-// Ceilings on the pause after a failure: our own, and one that a server asks for.
-const (
-	maxBackoff    = time.Minute
-	maxRetryAfter = 15 * time.Minute
-)
+const defaultPatience = 5 * time.Minute
 
 var (
 	// ErrPruned says that the entries after the cursor are gone, and that the
@@ -32,6 +21,8 @@ var (
 	ErrPruned = errors.New("the feed has been pruned")
 	// ErrWithheld says that a signed head is ahead of all that the server offers.
 	ErrWithheld = errors.New("the server withholds entries")
+	// ErrNoQuorum says that too few witnesses have vouched for the next entries.
+	ErrNoQuorum = errors.New("the witnesses have not reached their quorum")
 )
 
 // A Place is all that a follower keeps between runs. The zero value is the
@@ -85,6 +76,7 @@ type Follower struct {
 	Heartbeat bool
 	// Patience is how long a server may show an older head than one seen
 	// before, as a lagging replica does, until that fails as a rewind.
+	// The default is five minutes.
 	Patience time.Duration
 	// Witnesses are asked about what the server shows: at each Interval, or with
 	// Once at the end. A fork that one of them reveals fails as any other does.
@@ -111,7 +103,7 @@ func (f Follower) Follow(ctx context.Context, from Place, handle func(Run) error
 	if err := CheckWitnesses(f.Witnesses, f.Quorum); err != nil {
 		return err
 	}
-	f.Interval, f.Patience = cmp.Or(f.Interval, DefaultInterval), cmp.Or(f.Patience, DefaultPatience)
+	f.Interval, f.Patience = cmp.Or(f.Interval, DefaultInterval), cmp.Or(f.Patience, defaultPatience)
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	var (
@@ -134,119 +126,6 @@ func (f Follower) Follow(ctx context.Context, from Place, handle func(Run) error
 		}
 	}
 	return cmp.Or(err, walkErr)
-}
-
-// run is the follower's loop: it decides what to do after each step.
-func (w *walk) run(ctx context.Context, runs chan<- Run) error {
-	var (
-		failures     int
-		failingSince time.Time
-	)
-	for {
-		began, lead, retried := time.Now(), w.jury.lead.Load(), w.retried
-		run, err := w.step(ctx)
-		if err == nil {
-			if err = w.jury.admit(ctx, &run, w.url, lead); err != nil {
-				w.retried = retried
-			}
-		}
-		if ctx.Err() != nil {
-			return ctx.Err()
-		}
-		var pause time.Duration
-		if err != nil {
-			if failures++; failures == 1 || !lagging(err) {
-				failingSince = time.Now()
-			}
-			var again bool
-			if pause, again = w.afterFailure(err, failures, time.Since(failingSince)); !again {
-				return err
-			}
-		} else {
-			if failures > 1 {
-				w.notef("the feed answers properly again")
-			}
-			if len(run.Entries) > 0 || !w.answered || w.Heartbeat {
-				runs <- run
-			}
-			failures, w.answered = 0, true
-			if w.Once && w.place.Complete() && !w.justRotated() {
-				if done, err := w.jury.conclude(ctx); done || err != nil {
-					return err
-				}
-			} else if len(run.Entries) == 0 && !w.first {
-				pause = w.Interval - time.Since(began)
-			}
-		}
-		if err := clock.Sleep(ctx, pause); err != nil {
-			return err
-		}
-	}
-}
-
-// afterFailure says whether to pull again, and after how long.
-func (w *walk) afterFailure(err error, failures int, lagged time.Duration) (pause time.Duration, again bool) {
-	// A publisher that appends while it builds a page can mislabel it, and a
-	// file can be read while it is written.
-	racy := slices.Contains([]feed.Reason{feed.UndeclaredPartialPage, feed.HeadBehindEntries, feed.HeadMissing, feed.MalformedJSON}, feed.ReasonOf(err))
-	behind := errors.Is(err, ErrWithheld) || lagging(err) && lagged < w.Patience
-	if (racy || behind) && !w.retried && !forked(err) {
-		w.retried = true
-		return 0, true
-	}
-	// A static site answers 404 while it is being replaced.
-	missing := w.answered && absent(err) || errors.Is(err, errNoSuccessor)
-	if w.Once || !behind && !missing && !Transient(err) {
-		return 0, false
-	}
-	pause = w.Backoff(err, failures)
-	w.notef("%v; trying again in %v", err, pause.Round(time.Millisecond))
-	return pause, true
-}
-
-// Backoff returns the pause after the nth failure in a row: it doubles, with
-// jitter, up to a minute, and is at least what the server asked for.
-func (f Follower) Backoff(err error, n int) time.Duration {
-	pause := min(min(cmp.Or(f.Interval, DefaultInterval), time.Second)<<min(n-1, 20), maxBackoff)
-	pause -= rand.N(pause/4 + 1)
-	if problem, ok := errors.AsType[*Problem](err); ok {
-		pause = max(pause, min(problem.RetryAfter, maxRetryAfter))
-	}
-	return pause
-}
-
-// A transportError is a request that got no whole answer.
-type transportError struct{ error }
-
-func (e transportError) Unwrap() error { return e.error }
-
-// Transient reports whether a [Follower]'s request may succeed if it is
-// repeated: the network failed, or the server is busy or broken.
-func Transient(err error) bool {
-	if problem, ok := errors.AsType[*Problem](err); ok {
-		return problem.Status >= 500 || problem.Status == http.StatusTooManyRequests || problem.Status == http.StatusRequestTimeout
-	}
-	_, ok := errors.AsType[transportError](err)
-	return ok
-}
-
-func absent(err error) bool {
-	problem, ok := errors.AsType[*Problem](err)
-	return ok && problem.Status == http.StatusNotFound
-}
-
-func forked(err error) bool {
-	refusal, ok := errors.AsType[*feed.Error](err)
-	return ok && refusal.Fork != nil
-}
-
-func lagging(err error) bool {
-	reason := feed.ReasonOf(err)
-	return (reason == feed.HeadRewind || reason == feed.HeadAbsentAfterPinned) && !forked(err)
-}
-
-func withheld(since int64, head *feed.Head) error {
-	return fmt.Errorf("%w: its head is at %d, and it does not offer entry %d", ErrWithheld, head.Seq, since+1)
 }
 
 func (f Follower) notef(format string, args ...any) {

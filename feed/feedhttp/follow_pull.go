@@ -1,7 +1,6 @@
 package feedhttp
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,11 +12,7 @@ import (
 	"verifeed/feed"
 )
 
-const (
-	longPoll      = 30 * time.Second
-	answerTimeout = 30 * time.Second // until an answer begins, beyond any long poll
-	bodyTimeout   = 5 * time.Minute
-)
+const longPoll = 30 * time.Second
 
 var errNoSuccessor = errors.New("the successor's feed is not published")
 
@@ -133,79 +128,4 @@ func (w *walk) search(ctx context.Context, other *feed.Page, otherErr error) (*f
 			errNoSuccessor, w.place.FeedID, feed.ShortName(w.place.FeedID))
 	}
 	return other, otherErr
-}
-
-func (f Follower) fetch(ctx context.Context, feedURL string, q Query) (page *feed.Page, validator string, err error) {
-	var data []byte
-	err = receive(ctx, q.Wait, func(ctx context.Context) (body io.ReadCloser, err error) {
-		body, validator, err = f.Client.OpenPage(ctx, feedURL, q)
-		return body, err
-	}, into(&data))
-	if err == nil {
-		page, err = feed.ParsePage(data)
-	}
-	return page, validator, err
-}
-
-// Document fetches a document that an entry of this key names, and returns
-// its canonical bytes, checked against the digest.
-func (f Follower) Document(ctx context.Context, feedID, digest string, maxSize int) ([]byte, error) {
-	var data []byte
-	if err := f.ReadDocument(ctx, feedID, digest, int64(maxSize), into(&data)); err != nil {
-		return nil, err
-	}
-	return CheckDocument(data, digest, maxSize)
-}
-
-// ReadDocument is [Follower.Document] for a snapshot too large to hold: it
-// streams the document to read, which checks the digest.
-func (f Follower) ReadDocument(ctx context.Context, feedID, digest string, maxSize int64, read func(io.Reader) error) (err error) {
-	if !feed.IsDigest(digest) {
-		return fmt.Errorf("%.80q is not a full SHA-256 digest", digest)
-	}
-	for _, u := range KeyURLs(f.URL, feedID) {
-		err = receive(ctx, 0, func(ctx context.Context) (io.ReadCloser, error) {
-			return f.Client.OpenDocument(ctx, u, digest, maxSize)
-		}, read)
-		if !absent(err) {
-			break
-		}
-	}
-	return err
-}
-
-// receive makes one request under the follower's deadlines, and marks the
-// failures that are the network's.
-func receive(ctx context.Context, wait time.Duration, open func(context.Context) (io.ReadCloser, error), read func(io.Reader) error) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	deadline := time.AfterFunc(wait+answerTimeout, func() { cancel(errors.New("the server took too long to answer")) })
-	defer deadline.Stop()
-	body, err := open(ctx)
-	if _, answered := errors.AsType[*Problem](err); answered || errors.Is(err, ErrNotModified) {
-		return err
-	}
-	if err != nil {
-		return transportError{cmp.Or(context.Cause(ctx), err)}
-	}
-	defer body.Close()
-	deadline.Reset(bodyTimeout)
-	return read(transportReader{body})
-}
-
-type transportReader struct{ io.Reader }
-
-func (r transportReader) Read(p []byte) (int, error) {
-	n, err := r.Reader.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) && feed.ReasonOf(err) == "" {
-		err = transportError{err}
-	}
-	return n, err
-}
-
-func into(data *[]byte) func(io.Reader) error {
-	return func(r io.Reader) (err error) {
-		*data, err = io.ReadAll(r)
-		return err
-	}
 }

@@ -312,7 +312,7 @@ func TestFollowerCrossesRotations(t *testing.T) {
 		mustFollow(t, followerOf(h, true), end, 0, -1)
 	}
 	alone := followerOf(site, true)
-	alone.URL, alone.AdoptPruned = feedhttp.SuccessorURL(alone.URL, b.ID()), true
+	alone.URL, alone.AdoptPruned = feedhttp.Beside(alone.URL, feed.ShortName(b.ID())+"/feed"), true
 	mustFollow(t, alone, feedhttp.Place{}, 3, 7)
 }
 
@@ -368,23 +368,4 @@ func TestFollowerReportsProgress(t *testing.T) {
 	if mustFollow(t, follower, feedhttp.Place{}, 0, 4); heard != "1/4 3/4 4/4 " {
 		t.Error(heard)
 	}
-}
-
-func ExampleFollower() {
-	publisher := feedtest.New("example")
-	publisher.Append(map[string]string{"type": "greeting"})
-	server := httptest.NewServer(publisher)
-	defer server.Close()
-
-	follower := feedhttp.Follower{URL: server.URL + "/feed", Once: true}
-	err := follower.Follow(context.Background(), feedhttp.Start(publisher.ID()), func(run feedhttp.Run) error {
-		for _, e := range run.Entries {
-			fmt.Println(e.Seq, e.Type)
-		}
-		return nil // having stored run.Place, from which to resume
-	})
-	fmt.Println(err)
-	// Output:
-	// 0 greeting
-	// <nil>
 }

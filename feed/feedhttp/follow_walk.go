@@ -1,13 +1,13 @@
 package feedhttp
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
+	"time"
 
 	"verifeed/feed"
+	"verifeed/internal/clock"
 )
 
 // A walk is the state of one call of [Follower.Follow].
@@ -25,6 +25,79 @@ type walk struct {
 	answered bool // a page has verified
 	first    bool // the last pull was the first, which does not wait
 	retried  bool // the one immediate retry has been spent
+}
+
+// run is the follower's loop: it decides what to do after each step.
+func (w *walk) run(ctx context.Context, runs chan<- Run) error {
+	var (
+		failures     int
+		failingSince time.Time
+	)
+	for {
+		began, lead, retried := time.Now(), w.jury.lead.Load(), w.retried
+		run, err := w.step(ctx)
+		if err == nil {
+			if err = w.jury.admit(ctx, &run, w.url, lead); err != nil {
+				w.retried = retried
+			}
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		var pause time.Duration
+		if err != nil {
+			if failures++; failures == 1 || !lagging(err) {
+				failingSince = time.Now()
+			}
+			var again bool
+			if pause, again = w.afterFailure(err, failures, time.Since(failingSince)); !again {
+				return err
+			}
+		} else {
+			if failures > 1 {
+				w.notef("the feed answers properly again")
+			}
+			if len(run.Entries) > 0 || !w.answered || w.Heartbeat {
+				runs <- run
+			}
+			failures, w.answered = 0, true
+			if w.Once && w.place.Complete() && !w.justRotated() {
+				if done, err := w.jury.conclude(ctx); done || err != nil {
+					return err
+				}
+			} else if len(run.Entries) == 0 && !w.first {
+				pause = w.Interval - time.Since(began)
+			}
+		}
+		if err := clock.Sleep(ctx, pause); err != nil {
+			return err
+		}
+	}
+}
+
+// afterFailure says whether to pull again, and after how long.
+func (w *walk) afterFailure(err error, failures int, lagged time.Duration) (pause time.Duration, again bool) {
+	// A publisher that appends while it builds a page can mislabel it, and a
+	// file can be read while it is written.
+	racy := slices.Contains([]feed.Reason{feed.UndeclaredPartialPage, feed.HeadBehindEntries, feed.HeadMissing, feed.MalformedJSON}, feed.ReasonOf(err))
+	behind := errors.Is(err, ErrWithheld) || lagging(err) && lagged < w.Patience
+	if (racy || behind) && !w.retried && feed.ForkOf(err) == nil {
+		w.retried = true
+		return 0, true
+	}
+	// A static site answers 404 while it is being replaced.
+	missing := w.answered && absent(err) || errors.Is(err, errNoSuccessor)
+	if w.Once || !behind && !missing && !Transient(err) {
+		return 0, false
+	}
+	pause = w.Backoff(err, failures)
+	w.notef("%v; trying again in %v", err, pause.Round(time.Millisecond))
+	return pause, true
+}
+
+func lagging(err error) bool {
+	reason := feed.ReasonOf(err)
+	return (reason == feed.HeadRewind || reason == feed.HeadAbsentAfterPinned) && feed.ForkOf(err) == nil
 }
 
 // step pulls and verifies one page, and moves the place past it.
@@ -60,120 +133,3 @@ func (w *walk) step(ctx context.Context) (Run, error) {
 	w.place, w.retried = run.Place, false
 	return run, nil
 }
-
-func (w *walk) verify(page *feed.Page) (run Run, err error) {
-	cursor := w.place.Cursor
-	cursor.FeedID = cmp.Or(cursor.FeedID, page.FeedID)
-	unseen, err := cursor.Unseen(page)
-	if err != nil {
-		return run, w.explain(cursor, page, err)
-	}
-	if from := w.adoptable(cursor, unseen); from >= 0 {
-		rest := *unseen
-		rest.Entries = rest.Entries[from:]
-		if cursor, err = cursor.Adopt(&rest.Entries[0]); err != nil {
-			return run, w.explain(cursor, page, err)
-		}
-		unseen, run.Adopted = &rest, true
-	}
-	run.Place, run.Entries, run.Head = w.place, unseen.Entries, page.Head
-	if run.Place.Cursor, err = cursor.Verify(unseen); err != nil {
-		return run, w.explain(cursor, page, err)
-	}
-	switch since := cursor.At.Since(); {
-	case len(run.Entries) > 0:
-	case page.Head != nil && page.Head.Seq > since:
-		return run, withheld(since, page.Head)
-	case w.justRotated():
-		return run, fmt.Errorf("%w: %s has signed no entry yet", errNoSuccessor, cursor.FeedID)
-	}
-	return run, nil
-}
-
-// joining reports whether the walk is still to choose the checkpoint to start at.
-func (w *walk) joining() bool { return w.FromCheckpoint && w.place.At.Hash == "" && !w.answered }
-
-// adoptable returns the index of the checkpoint to go on from, or -1.
-func (w *walk) adoptable(cursor feed.Cursor, page *feed.Page) int {
-	if w.joining() {
-		return lastCheckpoint(page)
-	}
-	if (w.AdoptPruned || w.FromCheckpoint) && cursor.Pruned(page) {
-		return 0
-	}
-	return -1
-}
-
-// lastCheckpoint looks no further than a rotation, which must not be passed over.
-func lastCheckpoint(page *feed.Page) int {
-	last := -1
-	for i := range page.Entries {
-		switch e := &page.Entries[i]; e.Type {
-		case feed.RotationType:
-			return last
-		case feed.CheckpointType:
-			if _, err := e.Checkpoint(); err == nil {
-				last = i
-			}
-		}
-	}
-	return last
-}
-
-// explain adds to a refusal what the walk knows and the cursor does not.
-func (w *walk) explain(cursor feed.Cursor, page *feed.Page, err error) error {
-	refusal, ok := errors.AsType[*feed.Error](err)
-	if !ok || !refusal.Reason.Conflict() || refusal.Fork != nil {
-		return err
-	}
-	testimony := append(cursor.Pins(), cursor.Testimony(page, refusal.Seq)...)
-	if w.held != nil {
-		for _, seq := range []int64{refusal.Seq, cursor.At.Seq} {
-			if e := w.held.Entry(seq); e != nil && e.FeedID == cursor.FeedID {
-				testimony = append(testimony, feed.Signed{Entry: e})
-			}
-		}
-	}
-	switch refusal.Fork = feed.FindFork(testimony); {
-	case refusal.Fork != nil:
-		return err
-	case cursor.Pruned(page):
-		return fmt.Errorf("%w: entry %d is gone, and it begins at checkpoint %d (%w)", ErrPruned, cursor.At.Since()+1, page.Entries[0].Seq, err)
-	case w.justRotated():
-		// With no reason in its chain, a shorter feed is not taken for lag.
-		return fmt.Errorf("the successor %s does not continue the chain, so follow it as a feed of its own (%s)", cursor.FeedID, refusal.Error())
-	}
-	return err
-}
-
-// rotate ends a run where its key's feed ends, and moves its place to the successor.
-func (w *walk) rotate(run *Run) {
-	place := &run.Place
-	for i := range run.Entries {
-		e := &run.Entries[i]
-		if e.Type == feed.RotationType && place.Rotation == nil {
-			if rotation, err := e.Rotation(); err != nil {
-				w.notef("entry %d is not a usable key rotation: %v", e.Seq, err)
-			} else {
-				place.Rotation = &rotation
-			}
-		}
-		if place.Rotation == nil || e.Seq < place.Rotation.EffectiveFromSeq-1 {
-			continue
-		}
-		successor := place.Rotation.SuccessorFeedID
-		w.notef("the key was rotated: after entry %d the feed is %s", e.Seq, successor)
-		if run.Head.Seq > e.Seq {
-			w.notef("what the old key signed after entry %d is no part of the feed", e.Seq)
-		}
-		run.Entries = run.Entries[:i+1]
-		*place = Place{
-			Cursor:       feed.Cursor{FeedID: successor, At: e.Position()},
-			Predecessors: append(slices.Clone(place.Predecessors), place.FeedID),
-		}
-		return
-	}
-}
-
-// justRotated reports whether nothing of the current key's, a successor, has been read.
-func (w *walk) justRotated() bool { return len(w.place.Predecessors) > 0 && w.place.Newest() == nil }

@@ -1,13 +1,9 @@
 package feedhttp
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
-	"strconv"
-	"strings"
 
 	"github.com/go-json-experiment/json"
 
@@ -56,78 +52,9 @@ func (c Client) Gossip(ctx context.Context, registryURL string, message *Gossip)
 	if err != nil {
 		return nil, err
 	}
-	resp, err := c.Do(ctx, http.MethodPost, Route(registryURL, "/v1/gossip"), nil, bytes.NewReader(data))
-	if err == nil {
-		data, err = readAll(limit(resp, "answer", 2*MaxGossipSize))
-	}
+	data, err = c.exchange(ctx, http.MethodPost, Route(registryURL, "/v1/gossip"), data, 2*MaxGossipSize)
 	if err != nil {
 		return nil, err
 	}
 	return ParseGossip(data, 2*MaxGossipItems)
-}
-
-// An Attestation is what a registry has seen of a feed.
-type Attestation struct {
-	// Head is the latest that it has verified up to.
-	Head *feed.Head `json:"head,omitzero"`
-	// At is the feed's own head or entry at the seq asked for, if that is before Head.
-	At *feed.Signed `json:"at,omitzero"`
-	// Cosignature is of At, or else of Head. A feed that has forked gets Evidence instead.
-	Cosignature *feed.Cosignature `json:"cosignature,omitzero"`
-	Evidence    *feed.Fork        `json:"evidence,omitzero"`
-	// Rotations are the entries by which the witness's own keys have named their successors, in order.
-	Rotations []feed.Entry `json:"rotations,omitempty"`
-}
-
-// Attestation asks the registry at a base URL what it has seen of a feed, at a
-// seq or, with feed.NoSeq, at its head. Nothing in the answer is verified.
-func (c Client) Attestation(ctx context.Context, registryURL, feedID string, seq int64) (*Attestation, error) {
-	target := Route(registryURL, "/v1/heads/"+feedID)
-	if seq != feed.NoSeq {
-		target += "?seq=" + strconv.FormatInt(seq, 10)
-	}
-	resp, err := c.Do(ctx, http.MethodGet, target, nil, nil)
-	if err != nil {
-		return nil, err
-	}
-	data, err := readAll(limit(resp, "answer", MaxGossipSize))
-	if err != nil {
-		return nil, err
-	}
-	a := new(Attestation)
-	return a, json.Unmarshal(data, a)
-}
-
-// Vouched returns the position in a feed for which the answer holds a valid
-// cosignature, by a witness's key or by one that the key has rotated to.
-func (a *Attestation) Vouched(witnessID, feedID string) (feed.Position, error) {
-	c := a.Cosignature
-	if c == nil || c.FeedID != feedID {
-		return feed.Position{}, fmt.Errorf("it gives no cosignature for %s", feedID)
-	}
-	key := witnessID
-	for i := range a.Rotations {
-		if e := &a.Rotations[i]; key != c.WitnessID && e.FeedID == key {
-			rotation, err := e.Rotation()
-			if err != nil || e.Verify() != nil {
-				break
-			}
-			key = rotation.SuccessorFeedID
-		}
-	}
-	if key != c.WitnessID {
-		return feed.Position{}, fmt.Errorf("it signs as %.80q, which is not the DID pinned", c.WitnessID)
-	}
-	return c.Position(), c.Verify()
-}
-
-// BaseURL checks the URL of a registry, and returns it without a closing slash or /feed.
-func BaseURL(raw string) (string, error) {
-	if _, err := ParseURL(raw); err != nil {
-		return "", err
-	}
-	if strings.ContainsAny(raw, "?#") {
-		return "", errors.New("a registry's URL has no query or fragment")
-	}
-	return strings.TrimSuffix(strings.TrimSuffix(raw, "/"), "/feed"), nil
 }

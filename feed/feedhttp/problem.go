@@ -42,6 +42,14 @@ func (p *Problem) Error() string {
 	return fmt.Sprintf("%s (%s, %s)", p.Detail, p.Code, answer)
 }
 
+// StatusOf returns the HTTP status of the [*Problem] in err's chain, or 0.
+func StatusOf(err error) int {
+	if p, ok := errors.AsType[*Problem](err); ok {
+		return p.Status
+	}
+	return 0
+}
+
 // GetStatus returns the HTTP status.
 func (p *Problem) GetStatus() int { return p.Status }
 

@@ -1,17 +1,9 @@
 package feedhttp
 
 import (
-	"bytes"
 	"context"
-	"fmt"
-	"io"
 	"net/http"
-	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json"
-
-	"verifeed/feed"
 )
 
 // MaxPushSize is the limit on a pushed page, in bytes.
@@ -72,33 +64,4 @@ func (c Client) PutDocuments(ctx context.Context, registryURL, feedID string, li
 func (c Client) Status(ctx context.Context, registryURL, feedID string) (status Status, err error) {
 	err = c.Call(ctx, http.MethodGet, Route(registryURL, "/v1/feeds/"+feedID), nil, &status)
 	return status, err
-}
-
-// Route joins a registry's base URL and the path of a route.
-func Route(registryURL, path string) string { return strings.TrimSuffix(registryURL, "/") + path }
-
-// RelayURL returns where a registry relays an agent's feed.
-func RelayURL(registryURL, feedID string) string {
-	return Route(registryURL, "/v1/agents/"+feedID+"/feed")
-}
-
-// Call sends a JSON body, unless it is nil, and decodes the JSON answer into
-// out, unless that is nil.
-func (c Client) Call(ctx context.Context, method, target string, body []byte, out any) error {
-	var in io.Reader
-	if body != nil {
-		in = bytes.NewReader(body)
-	}
-	resp, err := c.Do(ctx, method, target, nil, in)
-	if err != nil {
-		return err
-	}
-	data, err := readAll(limit(resp, "answer", 2*feed.MaxPageSize))
-	if err != nil || out == nil {
-		return err
-	}
-	if err := json.Unmarshal(data, out); err != nil {
-		return fmt.Errorf("the answer is not what a registry sends; check the URL: %w", err)
-	}
-	return nil
 }

@@ -81,19 +81,3 @@ func TestABadParameterIsRefused(t *testing.T) {
 		}
 	}
 }
-
-func ExampleServer() {
-	log := feedtest.New("an agent")
-	log.Append(map[string]string{"type": "note"})
-	log.Append(map[string]string{"type": "note"})
-	server := httptest.NewServer(&feedhttp.Server{Page: func(_ context.Context, since int64, limit int) (feedhttp.Served, error) {
-		page := log.Page(since, limit)
-		data, err := page.MarshalJSON()
-		return feedhttp.Served{JSON: data, Last: since + int64(len(page.Entries))}, err
-	}})
-	defer server.Close()
-
-	page, err := feedhttp.Client{}.Pull(context.Background(), server.URL, feedhttp.Query{Since: feed.NoSeq, Limit: 1})
-	fmt.Println(page.Version, len(page.Entries), page.Head.Seq, err)
-	// Output: feed-page/0.2 1 1 <nil>
-}

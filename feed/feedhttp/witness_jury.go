@@ -12,8 +12,8 @@ import (
 	"verifeed/internal/clock"
 )
 
-// ErrNoQuorum says that too few witnesses have vouched for the next entries.
-var ErrNoQuorum = errors.New("the witnesses have not reached their quorum")
+// witnessTimeout bounds one question to a witness.
+const witnessTimeout = 10 * time.Second
 
 // A jury is the witnesses of one walk. With none, its methods do nothing.
 type jury struct {
@@ -85,7 +85,7 @@ func (j *jury) poll(ctx context.Context, enough int) (vouched int, fork error) {
 			}
 			mu.Lock()
 			defer mu.Unlock()
-			if forked(err) {
+			if feed.ForkOf(err) != nil {
 				fork = err
 			} else if !errors.Is(asking.Err(), context.Canceled) {
 				juror.report(j.source, err)
@@ -99,8 +99,8 @@ func (j *jury) poll(ctx context.Context, enough int) (vouched int, fork error) {
 		})
 	}
 	asked.Wait()
-	if refusal, ok := errors.AsType[*feed.Error](fork); ok {
-		j.spread(ctx, refusal.Fork)
+	if fork != nil {
+		j.spread(ctx, feed.ForkOf(fork))
 	}
 	return len(vouchers), fork
 }

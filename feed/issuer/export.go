@@ -20,8 +20,8 @@ import (
 // refuses to replace a feed that this one does not extend. Nothing is written
 // before what it names.
 func (l *Log) Export(out string, digests []string) error {
-	if l.has(keyFile) && contains(out, l.dir) {
-		return fmt.Errorf("%s holds the private key in %s, which would be published with it; export to another folder", out, l.path(keyFile))
+	if l.dir.has(keyFile) && contains(out, string(l.dir)) {
+		return fmt.Errorf("%s holds the private key in %s, which would be published with it; export to another folder", out, l.dir.path(keyFile))
 	}
 	folders := make([]string, len(l.spans))
 	for i, s := range l.spans {
@@ -150,9 +150,6 @@ func (l *Log) exportFeed(path string, s span) error {
 	}
 	return pending.CloseAtomicallyReplace()
 }
-
-// ErrTooLong says that a feed must be pruned before it is exported.
-var ErrTooLong = errors.New("the feed is too long for one file")
 
 // commas reads lines of canonical JSON as the items of an array.
 type commas struct{ io.Reader }

@@ -53,19 +53,19 @@ func create(t testing.TB, seq int) *Feed {
 // clone copies a feed's directory, as a backup does.
 func clone(t testing.TB, f *Feed) *Log {
 	dir := t.TempDir()
-	check(t, os.CopyFS(dir, os.DirFS(f.log.dir)))
-	return &Log{dir, f.log.spans}
+	check(t, os.CopyFS(dir, os.DirFS(string(f.dir))))
+	return &Log{directory(dir), f.log.spans}
 }
 
 func open(t testing.TB, l *Log) *Feed {
-	f, err := Open(l.dir, nil)
+	f, err := Open(string(l.dir), nil)
 	check(t, err)
 	t.Cleanup(func() { f.Close() })
 	return f
 }
 
 func serve(t testing.TB, l *Log) string {
-	server := httptest.NewServer(Handler{Dir: l.dir})
+	server := httptest.NewServer(Handler{Dir: string(l.dir)})
 	t.Cleanup(server.Close)
 	return server.URL + "/any/prefix/feed"
 }
@@ -89,7 +89,7 @@ func TestACrashAnywhereInAWriteLeavesOneHistory(t *testing.T) {
 			f := create(t, 1)
 			before := open(t, clone(t, f))
 			check(t, write(f))
-			log := must(os.ReadFile(f.log.path(logFile)))
+			log := must(os.ReadFile(f.dir.path(logFile)))
 			start := int(before.log.current().End)
 			var cuts []int
 			for i := start; i < len(log); i++ {
@@ -99,8 +99,8 @@ func TestACrashAnywhereInAWriteLeavesOneHistory(t *testing.T) {
 			}
 			for _, cut := range cuts {
 				crashed := clone(t, before)
-				check(t, os.WriteFile(crashed.path(logFile), log[:cut], 0o600))
-				check(t, os.WriteFile(crashed.path(stagedKeyFile), must(os.ReadFile(f.log.path(keyFile))), 0o600))
+				check(t, os.WriteFile(crashed.dir.path(logFile), log[:cut], 0o600))
+				check(t, os.WriteFile(crashed.dir.path(stagedKeyFile), must(os.ReadFile(f.dir.path(keyFile))), 0o600))
 				url := serve(t, crashed)
 				if at := follow(t, url).At; at != before.log.Tip() {
 					t.Fatalf("served %v before it was committed", at)
@@ -125,20 +125,20 @@ func TestACrashAnywhereInAWriteLeavesOneHistory(t *testing.T) {
 
 func TestOpenFinishesARotationWhoseKeyIsStillStaged(t *testing.T) {
 	f := create(t, 0)
-	old := must(os.ReadFile(f.log.path(keyFile)))
+	old := must(os.ReadFile(f.dir.path(keyFile)))
 	check(t, f.Rotate(snapshot))
 	crashed := clone(t, f)
-	check(t, os.Rename(crashed.path(keyFile), crashed.path(stagedKeyFile)))
-	check(t, os.WriteFile(crashed.path(keyFile), old, 0o600))
+	check(t, os.Rename(crashed.dir.path(keyFile), crashed.dir.path(stagedKeyFile)))
+	check(t, os.WriteFile(crashed.dir.path(keyFile), old, 0o600))
 	open(t, crashed)
-	if must(crashed.readKey(keyFile)).ID() != f.log.ID() {
+	if must(crashed.dir.readKey(keyFile)).ID() != f.log.ID() {
 		t.Fatal("the old key is still in use")
 	}
 }
 
 func TestOpenRefusesWhatCouldFork(t *testing.T) {
 	f := create(t, 3)
-	_, err := Open(f.log.dir, nil)
+	_, err := Open(string(f.dir), nil)
 	wantError(t, err, "in use by another process")
 	for _, c := range []struct{ file, old, new, want string }{
 		{headsFile, "", "", "a key without its log"},
@@ -151,24 +151,24 @@ func TestOpenRefusesWhatCouldFork(t *testing.T) {
 		{headsFile, `"start": 0`, `"start": -1`, "damaged"},
 	} {
 		l := clone(t, f)
-		data := must(os.ReadFile(l.path(c.file)))
-		check(t, os.Remove(l.path(c.file)))
+		data := must(os.ReadFile(l.dir.path(c.file)))
+		check(t, os.Remove(l.dir.path(c.file)))
 		if c.old != "" {
-			check(t, os.WriteFile(l.path(c.file), bytes.ReplaceAll(data, []byte(c.old), []byte(c.new)), 0o600))
+			check(t, os.WriteFile(l.dir.path(c.file), bytes.ReplaceAll(data, []byte(c.old), []byte(c.new)), 0o600))
 		}
-		_, err := Open(l.dir, nil)
+		_, err := Open(string(l.dir), nil)
 		wantError(t, err, c.want)
-		if _, err := Create(l.dir, note("again")); err == nil {
+		if _, err := Create(string(l.dir), note("again")); err == nil {
 			t.Errorf("%v: Create started again", c)
 		}
 	}
-	_, err = Open(clone(t, f).dir, feed.GenerateSigner())
+	_, err = Open(string(clone(t, f).dir), feed.GenerateSigner())
 	wantError(t, err, "holds the feed "+f.log.ID())
 }
 
 func TestNothingIsSignedAfterAFailedWrite(t *testing.T) {
 	f := create(t, 0)
-	path := f.log.path(headsFile)
+	path := f.dir.path(headsFile)
 	check(t, errors.Join(os.Rename(path, path+".aside"), os.MkdirAll(filepath.Join(path, "obstacle"), 0o700)))
 	wantError(t, f.Append(note("a")), "writing the feed")
 	check(t, errors.Join(os.RemoveAll(path), os.Rename(path+".aside", path)))
@@ -205,7 +205,7 @@ func TestEveryPageBeginsAfterSince(t *testing.T) {
 			t.Fatalf("%d entries, head %d, %v; want %d from %d", len(page.Entries), page.Head.Seq, err, n, first)
 		}
 	})
-	if place := follow(t, feedhttp.SuccessorURL(url, ids[2])); place.At != f.log.Tip() || len(place.Predecessors) > 0 {
+	if place := follow(t, feedhttp.Beside(url, feed.ShortName(ids[2])+"/feed")); place.At != f.log.Tip() || len(place.Predecessors) > 0 {
 		t.Fatalf("the successor alone ends at %v", place)
 	}
 }
@@ -234,7 +234,7 @@ func TestExportRefusesWhatSubscribersWould(t *testing.T) {
 	check(t, f.log.Export(out, nil))
 	wantError(t, create(t, 0).log.Export(out, nil), "is not an export of")
 	// Only the size matters, so the log is made long without signing.
-	long := &Log{f.log.dir, slices.Clone(f.log.spans)}
+	long := &Log{f.dir, slices.Clone(f.log.spans)}
 	long.spans[0].End = feed.MaxPageSize
 	if err := long.Export(t.TempDir(), nil); !errors.Is(err, ErrTooLong) {
 		t.Fatal(err)
@@ -243,7 +243,7 @@ func TestExportRefusesWhatSubscribersWould(t *testing.T) {
 
 func FuzzParseHeads(f *testing.F) {
 	log := create(f, 3).log
-	f.Add(must(os.ReadFile(log.path(headsFile))), int64(1))
+	f.Add(must(os.ReadFile(log.dir.path(headsFile))), int64(1))
 	f.Fuzz(func(t *testing.T, data []byte, since int64) {
 		spans, err := parseHeads(data)
 		if err != nil {

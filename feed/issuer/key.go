@@ -11,8 +11,8 @@ import (
 )
 
 // readKey returns nil if there is no such file.
-func (l *Log) readKey(name string) (*feed.Signer, error) {
-	text, err := os.ReadFile(l.path(name))
+func (d directory) readKey(name string) (*feed.Signer, error) {
+	text, err := os.ReadFile(d.path(name))
 	if errors.Is(err, os.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {
@@ -20,33 +20,30 @@ func (l *Log) readKey(name string) (*feed.Signer, error) {
 	}
 	key, err := feed.ParseKey(string(text))
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", l.path(name), err)
+		return nil, fmt.Errorf("%s: %w", d.path(name), err)
 	}
 	return key, nil
 }
 
 // keyOrOwn returns the key, or if that is nil the directory's own.
-func (l *Log) keyOrOwn(key *feed.Signer) (_ *feed.Signer, err error) {
+func (d directory) keyOrOwn(key *feed.Signer) (_ *feed.Signer, err error) {
 	if key == nil {
-		key, err = l.readKey(keyFile)
+		key, err = d.readKey(keyFile)
 	}
 	if key == nil && err == nil {
-		err = fmt.Errorf("%w: %s does not exist, and none was given", ErrNoKey, l.path(keyFile))
+		err = fmt.Errorf("%w: %s does not exist, and none was given", ErrNoKey, d.path(keyFile))
 	}
 	return key, err
 }
 
-// ErrNoKey says that there is no key to sign with.
-var ErrNoKey = errors.New("there is no key")
-
 // findKey returns the key that signed the head.
 func (f *Feed) findKey(given *feed.Signer) (*feed.Signer, error) {
-	if staged, _ := f.log.readKey(stagedKeyFile); staged != nil && staged.ID() == f.log.ID() {
+	if staged, _ := f.dir.readKey(stagedKeyFile); staged != nil && staged.ID() == f.log.ID() {
 		if err := f.useStagedKey(); err != nil {
 			return nil, err
 		}
 	}
-	switch key, err := f.log.keyOrOwn(given); {
+	switch key, err := f.dir.keyOrOwn(given); {
 	case err != nil:
 		return nil, err
 	case key.ID() == f.log.ID():
@@ -54,7 +51,7 @@ func (f *Feed) findKey(given *feed.Signer) (*feed.Signer, error) {
 	case slices.Contains(f.log.IDs(), key.ID()):
 		return nil, retired(key.ID(), f.log.ID())
 	default:
-		return nil, fmt.Errorf("the key is that of %s, but %s holds the feed %s", key.ID(), f.log.dir, f.log.ID())
+		return nil, fmt.Errorf("the key is that of %s, but %s holds the feed %s", key.ID(), f.dir, f.log.ID())
 	}
 }
 
@@ -64,9 +61,9 @@ func retired(old, successor string) error {
 
 // A staged key is used once the head names it, so a crash in between loses neither key.
 func (f *Feed) stageKey(key *feed.Signer) error {
-	return durable.WriteFile(f.log.path(stagedKeyFile), key.KeyFile())
+	return durable.WriteFile(f.dir.path(stagedKeyFile), key.KeyFile())
 }
 
 func (f *Feed) useStagedKey() error {
-	return durable.Rename(f.log.path(stagedKeyFile), f.log.path(keyFile))
+	return durable.Rename(f.dir.path(stagedKeyFile), f.dir.path(keyFile))
 }

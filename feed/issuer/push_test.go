@@ -125,7 +125,7 @@ func TestRestoreTakesTheLongestOfSourcesThatAgree(t *testing.T) {
 	check(t, f.Append(note("a"), note("b")))
 	check(t, forked.Append(note("c")))
 	restore := func(own, relayed *Log, unserved int64) (*Feed, error) {
-		a := &awkwardRegistry{relay: Handler{Dir: relayed.dir}, cursor: feed.Cursor{At: relayed.Tip()}, aheadBy: unserved}
+		a := &awkwardRegistry{relay: Handler{Dir: string(relayed.dir)}, cursor: feed.Cursor{At: relayed.Tip()}, aheadBy: unserved}
 		from := Sources{URL: serve(t, own), Relays: []string{a.start(t, f.log.ID()).URL}}
 		return Restore(t.Context(), t.TempDir(), f.key, from, func([]feed.Entry, func(string) ([]byte, error)) error { return nil })
 	}

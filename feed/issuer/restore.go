@@ -50,10 +50,10 @@ func Restore(ctx context.Context, dir string, key *feed.Signer, from Sources, ga
 }
 
 func (f *Feed) restore(ctx context.Context, key *feed.Signer, from Sources, gather Gather) (err error) {
-	if f.log.has(headsFile) || f.log.has(logFile) {
-		return fmt.Errorf("%s already holds a log, which may have entries that are published nowhere; restore into an empty directory", f.log.dir)
+	if f.dir.has(headsFile) || f.dir.has(logFile) {
+		return fmt.Errorf("%s already holds a log, which may have entries that are published nowhere; restore into an empty directory", f.dir)
 	}
-	if f.key, err = f.log.keyOrOwn(key); err != nil {
+	if f.key, err = f.dir.keyOrOwn(key); err != nil {
 		return err
 	}
 	copies, err := from.read(ctx, f.key.ID())
@@ -67,7 +67,7 @@ func (f *Feed) restore(ctx context.Context, key *feed.Signer, from Sources, gath
 	if err := from.checkRelays(ctx, f.key.ID(), longest.tip()); err != nil {
 		return err
 	}
-	if err := f.prepare(); err != nil {
+	if err := f.dir.prepare(); err != nil {
 		return err
 	}
 	if err := gather(longest.own, func(digest string) ([]byte, error) { return f.fetch(ctx, copies, f.key.ID(), digest) }); err != nil {
@@ -191,7 +191,7 @@ func (f *Feed) fetch(ctx context.Context, copies []*published, feedID, digest st
 		if err == nil {
 			return document, f.Store(document)
 		}
-		if refusal(err, http.StatusNotFound, http.StatusGone) == nil {
+		if status := feedhttp.StatusOf(err); status != http.StatusNotFound && status != http.StatusGone {
 			failure = fmt.Errorf("%s: %w", p.name, err)
 		}
 	}

@@ -64,7 +64,7 @@ func (h Handler) report(err error) error {
 
 func (h Handler) serveDocument(w http.ResponseWriter, digits string) {
 	digest, _ := feed.DigestFromHex(digits)
-	switch document, err := (&Log{dir: h.Dir}).Document(digest); {
+	switch document, err := directory(h.Dir).document(digest); {
 	case errors.Is(err, os.ErrNotExist):
 		feedhttp.WriteError(w, notFound("No document has this hash."))
 	case err != nil:
@@ -99,7 +99,7 @@ func (h Handler) serveFeed(w http.ResponseWriter, r *http.Request, alone string,
 			default:
 			}
 			if changed == nil {
-				changed = watch(ctx, (&Log{dir: h.Dir}).path(headsFile))
+				changed = watch(ctx, directory(h.Dir).path(headsFile))
 			}
 			return changed
 		},

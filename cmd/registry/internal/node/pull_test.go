@@ -144,7 +144,7 @@ func TestACapabilityIsListedBareUntilItsDocumentComes(t *testing.T) {
 	// A document that no live capability names is dropped.
 	nodetest.Withdraw(f, "a")
 	r.AwaitTip(f)
-	_, err = r.Operator.Document(t.Context(), r.URL+"/feed", payload.FactsHash, feedhttp.MaxDocumentSize)
+	_, err = (feedhttp.Follower{URL: r.URL + "/feed"}).Document(t.Context(), "", payload.FactsHash, feedhttp.MaxDocumentSize)
 	expectCode(t, err, "unknown_document")
 }
 

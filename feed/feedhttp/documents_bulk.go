@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"bytes"
 	"context"
-	"errors"
 	"io"
 	"net/http"
 
@@ -33,7 +32,7 @@ func (f Follower) Documents(ctx context.Context, feedID string, digests []string
 	if len(bodies) > 0 {
 		return bodies, nil
 	}
-	if Transient(err) && !unimplemented(err) {
+	if Transient(err) && StatusOf(err) != http.StatusNotImplemented {
 		return nil, err
 	}
 	// A static site or another implementation serves them one by one, if at all.
@@ -50,11 +49,6 @@ func (f Follower) Documents(ctx context.Context, feedID string, digests []string
 	}
 	err = group.Wait()
 	return bodies, err
-}
-
-func unimplemented(err error) bool {
-	problem, ok := errors.AsType[*Problem](err)
-	return ok && problem.Status == http.StatusNotImplemented
 }
 
 func (f Follower) bulk(ctx context.Context, digests []string, maxSize int) (bodies [][]byte, err error) {
