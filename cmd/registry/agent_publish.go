@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -123,7 +122,7 @@ func (c *agentStatusCmd) Run(ctx context.Context, parent *agentCmd) error {
 			return fmt.Errorf("the registry does not follow %s; run `registry agent push`, or give its operator the feed's URL", log.ID())
 		}
 		err = registry.Client.Call(ctx, http.MethodGet, feedhttp.Route(c.URL, "/v1/agents/"+log.ID()), nil, nil)
-		if problem, ok := errors.AsType[*feedhttp.Problem](err); err != nil && (!ok || problem.Status != http.StatusNotFound && problem.Status != http.StatusGone) {
+		if code := feedhttp.StatusOf(err); err != nil && code != http.StatusNotFound && code != http.StatusGone {
 			return err
 		}
 		standing := agentStanding{*status, log.Tip().Seq, err == nil}

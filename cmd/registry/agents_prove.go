@@ -62,7 +62,7 @@ func (c *agentsProveCmd) printProof(proof *subscriber.Proof) error {
 		rows = append(rows, []string{"source", fmt.Sprintf("entry %d of %s", proof.Source.Seq, proof.AgentID)})
 	}
 	for _, finding := range proof.Findings {
-		rows = append(rows, []string{finding.Kind, finding.Text})
+		rows = append(rows, []string{string(finding.Kind), finding.Text})
 	}
 	if err := printTable(rows); err != nil {
 		return err

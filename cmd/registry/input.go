@@ -1,13 +1,25 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"verifeed/feed"
 )
+
+// checkDID refuses an argument that is given and is not a usable DID.
+func checkDID(what, did string) error {
+	_, err := feed.PublicKey(did)
+	if refusal, refused := errors.AsType[*feed.Error](err); refused && did != "" {
+		return usagef("%s: %s", what, refusal.Message)
+	}
+	return nil
+}
 
 // openText opens a user's file, or standard input for "-". A byte-order mark
 // chooses the encoding, and is dropped; without one the bytes pass unchanged.

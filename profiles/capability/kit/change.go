@@ -1,11 +1,8 @@
 package kit
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
-
-	"github.com/go-json-experiment/json"
 
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
@@ -22,17 +19,20 @@ type Capability struct {
 
 // A Change is an entry that was appended, or would be.
 type Change struct {
-	Action     string `json:"action"`
+	Action     Action `json:"action"`
 	Capability string `json:"capability"`
 
 	payload any
 }
 
-// The actions of a [Change].
+// An Action is what a [Change] does to a capability.
+type Action string
+
+// The actions.
 const (
-	Announce = "announce"
-	Update   = "update" // an announcement that replaces a live capability
-	Withdraw = "withdraw"
+	Announce Action = "announce"
+	Update   Action = "update" // an announcement that replaces a live capability
+	Withdraw Action = "withdraw"
 )
 
 // Announce adds capabilities, or replaces those of their names.
@@ -138,52 +138,4 @@ func (c Capability) announcement() (capability.Announced, error) {
 		return capability.Announced{}, fmt.Errorf("its document must be canonical JSON within the limits: %w", err)
 	}
 	return capability.Announce(c.Name, c.Interface, digest)
-}
-
-// Describe returns a capability with a document made for it. A registry takes
-// an agent's name and endpoint from its latest announcement, so the document
-// repeats all that the latest one says of the agent, except what is overridden.
-// If the capability is live, what the skill and iface leave empty stays as it is.
-func (a *Agent) Describe(skill capability.Skill, iface string, override Override) (Capability, error) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	live := a.fold.State.Capabilities
-	var latest capability.Capability
-	for _, name := range a.names() {
-		if c := live[name]; c.Seq >= latest.Seq {
-			latest = c
-		}
-	}
-	agent := a.document(latest.FactsHash)
-	if err := override.apply(agent); err != nil {
-		return Capability{}, err
-	}
-	described := object{"id": skill.ID}
-	skills, _ := a.document(live[skill.ID].FactsHash)["skills"].([]any)
-	for _, old := range skills {
-		if old, ok := old.(object); ok && old["id"] == skill.ID {
-			described = old
-		}
-	}
-	for key, text := range map[string]string{"name": skill.Name, "description": skill.Description} {
-		if text != "" {
-			described[key] = text
-		}
-	}
-	for key, list := range map[string][]string{"tags": skill.Tags, "inputModes": skill.InputModes, "outputModes": skill.OutputModes} {
-		if len(list) > 0 {
-			described[key] = list
-		}
-	}
-	document, err := withSkill(agent, described)
-	return Capability{skill.ID, cmp.Or(iface, live[skill.ID].Interface), document}, err
-}
-
-// document returns an empty object for a document that is lost, or is no object.
-func (a *Agent) document(digest string) object {
-	var document object
-	if data, err := a.feed.Log().Document(digest); err != nil || json.Unmarshal(data, &document) != nil || document == nil {
-		return object{}
-	}
-	return document
 }

@@ -14,20 +14,11 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"verifeed/feed"
-	"verifeed/feed/feedhttp"
 	"verifeed/profiles/capability"
 )
 
 // MaxFileSize is the limit on a file that lists capabilities, in bytes.
 const MaxFileSize = 16 << 20
-
-type object = map[string]any
-
-// An Override replaces what a file says of the agent. Empty fields change nothing.
-type Override struct {
-	Name     string
-	Endpoint string
-}
 
 // ReadCapabilities reads an A2A card (0.2 to 1.0), an AgentFacts file or an MCP
 // tools/list result. Each capability gets a document that describes the agent
@@ -125,52 +116,4 @@ func readObject(data []byte) (object, error) {
 		return value, nil
 	}
 	return nil, errors.New("it is not a JSON object")
-}
-
-func factsOf(agent object) *capability.Facts {
-	data, _ := feed.Marshal(agent) // a failure shows when the document is made
-	return capability.ReadFacts(data)
-}
-
-// withSkill returns the agent's document with one skill. A card's signatures
-// cover the whole card, so they are left out.
-func withSkill(agent, skill object) ([]byte, error) {
-	agent["skills"] = []any{skill}
-	delete(agent, "signatures")
-	document, err := feed.Marshal(agent)
-	if len(document) > feedhttp.MaxDocumentSize {
-		return nil, fmt.Errorf("its document of %d KiB is larger than the limit of %d KiB", len(document)>>10, feedhttp.MaxDocumentSize>>10)
-	}
-	return document, err
-}
-
-// apply sets the fields that the document's own format has for them.
-func (o Override) apply(agent object) error {
-	if o.Endpoint != "" && !capability.IsEndpoint(o.Endpoint) {
-		return errors.New("the endpoint must be an http(s) URL of at most 2,048 bytes, without a user name")
-	}
-	card := factsOf(agent).A2A != nil
-	set := func(key string, native bool, value any) {
-		if _, present := agent[key]; present || native {
-			agent[key] = value
-		}
-	}
-	if o.Name != "" {
-		set("name", card, o.Name)
-		set("agent_name", !card, o.Name)
-		set("label", !card, o.Name)
-	}
-	if o.Endpoint != "" {
-		interfaces, _ := agent["supportedInterfaces"].([]any)
-		var preferred object
-		if len(interfaces) > 0 {
-			preferred, _ = interfaces[0].(object)
-		}
-		if preferred != nil {
-			preferred["url"] = o.Endpoint
-		}
-		set("url", card && preferred == nil, o.Endpoint)
-		set("endpoints", !card, object{"static": []string{o.Endpoint}})
-	}
-	return nil
 }

@@ -13,75 +13,8 @@ import (
 	"verifeed/profiles/registry"
 )
 
-// The verdicts of a [Proof].
-const (
-	Proved               = "proved"
-	ProvedFromCheckpoint = "proved from checkpoint"
-	Differs              = "differs"
-	FeedUnavailable      = "feed unavailable"
-)
-
-// The kinds of [Finding].
-const (
-	FindingDiffers     = "differs"     // the listing is not what the agent signed
-	FindingUnavailable = "unavailable" // something that the proof needs could not be had
-	FindingOperator    = "operator"    // the operator's word, not the agent's
-	FindingLater       = "later"       // the agent signed a change after the record's source
-	FindingSkipped     = "skipped"     // a signed entry has a payload that no fold can use
-	FindingUnchecked   = "unchecked"   // a limit of the proof
-)
-
 // ErrNotListed says that a registry's log does not list an agent.
 var ErrNotListed = errors.New("the log does not list the agent")
-
-// A Proof is the outcome of checking one listing.
-type Proof struct {
-	Verdict string `json:"verdict"`
-	AgentID string `json:"agent_id"`
-	// RegistryID signed the listing, in the entry LogSeq.
-	RegistryID string `json:"registry_id"`
-	LogSeq     int64  `json:"log_seq"`
-	registry.Listing
-	// Source is the entry of the agent's feed that the record says it rests on.
-	Source feed.Position `json:"source"`
-	// Checkpoint is set if the agent's feed could be read only from that seq.
-	Checkpoint *int64 `json:"checkpoint,omitzero"`
-	// FirstHand says that the feed was read from the agent, not only through the
-	// registry, which could hold back its latest entries.
-	FirstHand bool      `json:"first_hand"`
-	Findings  []Finding `json:"findings"`
-	// Fork is set if the agent has signed two histories.
-	Fork *feed.Fork `json:"fork,omitzero"`
-}
-
-// A Finding is one thing that a proof has to say. Its text may quote an agent or a registry.
-type Finding struct {
-	Kind string `json:"kind"`
-	Text string `json:"text"`
-}
-
-// OK reports whether the listing is proved.
-func (p *Proof) OK() bool { return p.Verdict == Proved || p.Verdict == ProvedFromCheckpoint }
-
-func (p *Proof) findf(kind, format string, args ...any) {
-	p.Findings = append(p.Findings, Finding{kind, fmt.Sprintf(format, args...)})
-}
-
-func (p *Proof) conclude() {
-	p.Verdict = Proved
-	if p.Checkpoint != nil {
-		p.Verdict = ProvedFromCheckpoint
-	}
-	for _, finding := range p.Findings {
-		switch finding.Kind {
-		case FindingDiffers:
-			p.Verdict = Differs
-			return
-		case FindingUnavailable:
-			p.Verdict = FeedUnavailable
-		}
-	}
-}
 
 // A Prover checks that a registry lists what an agent signed. It relies only
 // on signatures and hashes: the log commits to the record, and the record must
@@ -126,32 +59,8 @@ func (p Prover) Prove(ctx context.Context, agentID string) (*Proof, error) {
 func (p Prover) readRecord(ctx context.Context, proof *Proof) ([]byte, error) {
 	place, standing := feedhttp.Start(p.RegistryID), ErrNotListed
 	for tried := ""; ; tried = proof.FactsHash {
-		err := p.Log.Follow(ctx, place, func(run feedhttp.Run) error {
-			place = run.Place
-			if run.Adopted {
-				directory, err := Snapshot(ctx, p.Log, &run.Entries[0])
-				if err != nil {
-					return err
-				}
-				standing = ErrNotListed
-				if listing, listed := directory[proof.AgentID]; listed {
-					proof.Listing, proof.LogSeq, proof.RegistryID, standing = listing, run.Entries[0].Seq, run.Entries[0].FeedID, nil
-				}
-			}
-			for i := range run.Entries {
-				e := &run.Entries[i]
-				// The canonical form of a DID has no escapes.
-				if !bytes.Contains(e.Payload, []byte(proof.AgentID)) {
-					continue
-				}
-				switch change, _ := registry.ReadChange(e); {
-				case change == nil || change.AgentID != proof.AgentID:
-				case change.Type == registry.TypeDeregistered:
-					standing = fmt.Errorf("%w: entry %d deregistered it (%.80q)", ErrNotListed, e.Seq, change.Reason)
-				default:
-					proof.Listing, proof.LogSeq, proof.RegistryID, standing = change.Listing, e.Seq, e.FeedID, nil
-				}
-			}
+		err := follow(ctx, p.Log, place, func(next step) error {
+			place, standing = next.Place, proof.fold(next, standing)
 			return nil
 		})
 		if err := cmp.Or(err, standing); err != nil {
@@ -166,6 +75,34 @@ func (p Prover) readRecord(ctx context.Context, proof *Proof) ([]byte, error) {
 			return nil, fmt.Errorf("the record that entry %d of the log names: %w", proof.LogSeq, err)
 		}
 	}
+}
+
+// fold takes what a step says of the agent. standing is why the agent was not
+// listed before it, or nil; the result is the same for after it.
+func (p *Proof) fold(next step, standing error) error {
+	list := func(listing registry.Listing, e *feed.Entry) {
+		p.Listing, p.LogSeq, p.RegistryID, standing = listing, e.Seq, e.FeedID, nil
+	}
+	if listing, listed := next.snapshot[p.AgentID]; listed {
+		list(listing, &next.Entries[0])
+	} else if next.Adopted {
+		standing = ErrNotListed
+	}
+	for i := range next.Entries {
+		e := &next.Entries[i]
+		// The canonical form of a DID has no escapes.
+		if !bytes.Contains(e.Payload, []byte(p.AgentID)) {
+			continue
+		}
+		switch change, _ := registry.ReadChange(e); {
+		case change == nil || change.AgentID != p.AgentID:
+		case change.Type == registry.TypeDeregistered:
+			standing = fmt.Errorf("%w: entry %d deregistered it (%.80q)", ErrNotListed, e.Seq, change.Reason)
+		default:
+			list(change.Listing, e)
+		}
+	}
+	return standing
 }
 
 // readFeed reads the agent's feed from the relay, then goes on from the

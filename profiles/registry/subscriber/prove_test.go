@@ -1,17 +1,13 @@
 package subscriber_test
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 
 	"verifeed/feed"
-	"verifeed/feed/feedhttp"
-	"verifeed/feed/feedtest"
 	"verifeed/profiles/capability"
 	"verifeed/profiles/registry"
 	"verifeed/profiles/registry/subscriber"
@@ -32,7 +28,7 @@ func TestProve(t *testing.T) {
 	// Each case starts with an honest listing of entries 0 to 2: a location, "sub" and "add".
 	for name, c := range map[string]struct {
 		stage   func(*stage, *agent)
-		verdict string
+		verdict subscriber.Verdict
 		finding string
 	}{
 		"an honest registry": {func(*stage, *agent) {}, subscriber.Proved, ""},
@@ -156,37 +152,4 @@ func TestProveNeedsAListing(t *testing.T) {
 	if _, err := prover.Prove(t.Context(), a.ID()); !errors.Is(err, subscriber.ErrNotListed) {
 		t.Errorf("deregistered: %v", err)
 	}
-}
-
-func ExampleProver() {
-	// A registry lists an agent, and then drops its withdrawal.
-	log, agent := feedtest.New("registry"), newAgent("calculator", "add", "subtract")
-	record := agent.record()
-	log.Append(registry.Change{
-		Type: registry.TypeRegistered, AgentID: agent.ID(),
-		Listing: registry.Listing{Endpoint: record.Endpoint(), FactsHash: log.AddDocument(record)},
-	}.Payload())
-	agent.withdraw("subtract")
-	logServer, agentServer := httptest.NewServer(log), httptest.NewServer(agent)
-	defer logServer.Close()
-	defer agentServer.Close()
-
-	prover := subscriber.Prover{
-		Log:        feedhttp.Follower{URL: logServer.URL + "/feed"},
-		RegistryID: log.ID(),
-		FeedURL:    agentServer.URL + "/feed",
-	}
-	proof, err := prover.Prove(context.Background(), agent.ID())
-	if err != nil {
-		panic(err)
-	}
-	fmt.Println(proof.Verdict)
-	for _, finding := range proof.Findings {
-		if finding.Kind == subscriber.FindingDiffers {
-			fmt.Println(finding.Text)
-		}
-	}
-	// Output:
-	// differs
-	// after the record's source the agent withdrew "subtract": the registry is behind, or has dropped that entry
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
-	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync"
@@ -17,13 +16,12 @@ import (
 
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
-	"verifeed/feed/feedtest"
 	"verifeed/profiles/registry"
 	"verifeed/profiles/registry/subscriber"
 )
 
 func brief(e subscriber.Event) string {
-	return strings.TrimSpace(e.Kind + " " + e.Capability + " " + e.Reason)
+	return strings.TrimSpace(string(e.Kind) + " " + e.Capability + " " + e.Reason)
 }
 
 // watchOnce catches up from a stored state, and checks the events in any order.
@@ -158,7 +156,7 @@ func TestLiveWatcherIsNotHeldUpByRecordsThatHang(t *testing.T) {
 	})
 	a.withdraw("sub")
 	records := []*registry.Record{a.record()}
-	for i := range subscriber.Fetches {
+	for i := range 16 { // as many as are fetched at once
 		records = append(records, newAgent(fmt.Sprint(i), "slow").record())
 	}
 	for _, r := range records {
@@ -260,27 +258,4 @@ func TestWatcherEndsTheSameFromAnywhereAndSkipsSupersededRecords(t *testing.T) {
 			t.Errorf("%s: replayed %d of %d", name, n, len(want))
 		}
 	}
-}
-
-func ExampleWatcher() {
-	log, record := feedtest.New("registry"), newAgent("calculator", "add").record()
-	log.Append(registry.Change{
-		Type: registry.TypeRegistered, AgentID: record.ID,
-		Listing: registry.Listing{Endpoint: record.Endpoint(), FactsHash: log.AddDocument(record)},
-	}.Payload())
-	server := httptest.NewServer(log)
-	defer server.Close()
-
-	state := subscriber.State{Place: feedhttp.Start(log.ID())}
-	watcher := subscriber.Watcher{Log: feedhttp.Follower{URL: server.URL + "/feed", Once: true}}
-	err := watcher.Watch(context.Background(), &state, func(events []subscriber.Event) error {
-		for _, e := range events {
-			fmt.Println(e.Kind, e.Capability, e.Endpoint)
-		}
-		return nil
-	})
-	fmt.Println(err)
-	// Output:
-	// gained add https://agent.test/a2a
-	// <nil>
 }

@@ -77,14 +77,14 @@ func (h *history) compareText(ctx context.Context, record []byte, names []string
 // facts fetches the documents that the capabilities at the source name.
 func (h *history) facts(ctx context.Context) map[string]*capability.Facts {
 	var (
-		facts   = map[string]*capability.Facts{}
-		mu      sync.Mutex
-		fetches errgroup.Group
+		facts = map[string]*capability.Facts{}
+		mu    sync.Mutex
+		group errgroup.Group
 	)
-	fetches.SetLimit(Fetches)
+	group.SetLimit(fetches)
 	named, _ := h.atSource.Documents()
 	for _, digest := range named {
-		fetches.Go(func() error {
+		group.Go(func() error {
 			if data, err := h.document(ctx, digest, feedhttp.MaxDocumentSize); err == nil {
 				f := capability.ReadFacts(data)
 				mu.Lock()
@@ -94,7 +94,7 @@ func (h *history) facts(ctx context.Context) map[string]*capability.Facts {
 			return nil
 		})
 	}
-	_ = fetches.Wait() // a document that is missing is judged by the caller
+	_ = group.Wait() // a document that is missing is judged by the caller
 	return facts
 }
 

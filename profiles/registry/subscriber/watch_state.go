@@ -1,6 +1,3 @@
-// Package subscriber is the client's side of a registry's log. A [Watcher]
-// turns the log and its records into the capabilities that agents gain, change
-// and lose. A [Prover] checks one agent's listing against the agent's own feed.
 package subscriber
 
 import (
@@ -12,11 +9,14 @@ import (
 	"verifeed/profiles/registry"
 )
 
-// The kinds of [Event].
+// An EventKind is what happened to a capability.
+type EventKind string
+
+// The kinds of event.
 const (
-	Gained  = "gained"
-	Changed = "changed"
-	Lost    = "lost"
+	Gained  EventKind = "gained"
+	Changed EventKind = "changed"
+	Lost    EventKind = "lost"
 )
 
 // The reasons for a loss, beside those that a registry gives when it deregisters an agent.
@@ -29,9 +29,9 @@ const (
 // An Event is a change in where one capability can be routed. For a loss,
 // Offer and Endpoint are what they were.
 type Event struct {
-	Kind       string `json:"event"`
-	AgentID    string `json:"agent_id"`
-	Capability string `json:"capability"`
+	Kind       EventKind `json:"event"`
+	AgentID    string    `json:"agent_id"`
+	Capability string    `json:"capability"`
 	capability.Offer
 	Endpoint string `json:"endpoint"`
 	Reason   string `json:"reason,omitempty"`

@@ -134,7 +134,7 @@ func (h *history) compare(ctx context.Context, record []byte) {
 	listed, signed, latest := Routes{Capabilities: basis.Capabilities}, Routes{Capabilities: h.atSource.Snapshot()}, Routes{Capabilities: h.state.Snapshot()}
 	wrong := difference("", 0, signed, listed, "")
 	for _, event := range wrong {
-		proof.findf(FindingDiffers, map[string]string{
+		proof.findf(FindingDiffers, map[EventKind]string{
 			Gained:  "the record lists %q, which the agent does not offer as of entry %d",
 			Changed: "the record gives %q another interface or document than the agent does as of entry %d",
 			Lost:    "the record leaves out %q, which the agent offers as of entry %d",
@@ -146,7 +146,7 @@ func (h *history) compare(ctx context.Context, record []byte) {
 			proof.findf(FindingLater, "after the record's source the agent announced %q", event.Capability)
 		} else {
 			proof.findf(FindingDiffers, "after the record's source the agent %s %q: the registry is behind, or has dropped that entry",
-				map[string]string{Changed: "replaced", Lost: "withdrew"}[event.Kind], event.Capability)
+				map[EventKind]string{Changed: "replaced", Lost: "withdrew"}[event.Kind], event.Capability)
 		}
 	}
 	if h.ended() {

@@ -14,6 +14,25 @@ import (
 // maxSnapshotSize is room for some 20 million agents.
 const maxSnapshotSize = 4 << 30
 
+// A step is a run of the log, with the directory at its first entry if that was adopted.
+type step struct {
+	feedhttp.Run
+	snapshot registry.Directory
+}
+
+// follow is [feedhttp.Follower.Follow] for a registry's log.
+func follow(ctx context.Context, log feedhttp.Follower, from feedhttp.Place, handle func(step) error) error {
+	return log.Follow(ctx, from, func(run feedhttp.Run) (err error) {
+		next := step{Run: run}
+		if run.Adopted {
+			if next.snapshot, err = Snapshot(ctx, log, &run.Entries[0]); err != nil {
+				return err
+			}
+		}
+		return handle(next)
+	})
+}
+
 // Snapshot returns the directory at a log's checkpoint. A live follower
 // waits out transient failures.
 func Snapshot(ctx context.Context, log feedhttp.Follower, e *feed.Entry) (directory registry.Directory, err error) {
