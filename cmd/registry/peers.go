@@ -12,6 +12,7 @@ import (
 type peersCmd struct {
 	Add    peersAddCmd    `cmd:"" help:"Verify another registry's log and exchange heads with it, or change a peer's settings."`
 	List   peersListCmd   `cmd:"" help:"List peers."`
+	Show   peersShowCmd   `cmd:"" help:"Show how a peer stands."`
 	Sync   peersSyncCmd   `cmd:"" help:"Hold a round of gossip with a peer now."`
 	Remove peersRemoveCmd `cmd:"" help:"Forget a peer. Evidence and adopted feeds stay."`
 }
@@ -61,6 +62,16 @@ type peerArg struct {
 }
 
 func (c peerArg) path() string { return "/v1/peers/" + url.PathEscape(c.DID) }
+
+type peersShowCmd struct {
+	peerArg
+	reportFlags
+}
+
+func (c *peersShowCmd) Run(ctx context.Context) error {
+	_, err := report(ctx, &c.reportFlags, http.MethodGet, c.path(), nil, printPeer)
+	return err
+}
 
 type peersSyncCmd struct {
 	peerArg

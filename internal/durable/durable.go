@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/gofrs/flock"
 	"github.com/google/renameio/v2"
@@ -19,12 +20,29 @@ func WriteFile(path string, data []byte) error {
 	return syncParent(path)
 }
 
+// ReadText returns a small file's text, less what an editor adds around it, and whether it exists.
+func ReadText(path string) (text string, found bool, err error) {
+	data, err := os.ReadFile(path)
+	if errors.Is(err, os.ErrNotExist) {
+		return "", false, nil
+	}
+	return strings.TrimSpace(strings.TrimPrefix(string(data), "\uFEFF")), err == nil, err
+}
+
 // Rename moves a file, which is already synced, within its file system.
 func Rename(from, to string) error {
 	if err := os.Rename(from, to); err != nil {
 		return err
 	}
 	return syncParent(to)
+}
+
+// Link gives a file, which is already synced, a second name in a new directory.
+func Link(from, to string) error {
+	if err := os.Link(from, to); err != nil {
+		return err
+	}
+	return errors.Join(syncParent(to), syncParent(filepath.Dir(to)))
 }
 
 func syncParent(path string) error {
@@ -52,33 +70,4 @@ func LockDir(dir, what string) (*flock.Flock, error) {
 		return nil, fmt.Errorf("the %s %s is in use by another process; stop that one first", what, dir)
 	}
 	return lock, nil
-}
-
-// A Wrapper stands around the writes on which the log depends, so that a test
-// can lose one, or store it and report a failure. nil lets them through.
-type Wrapper func(what Write, write func() error) error
-
-// A Write is one of the two steps that come before a head is served.
-type Write string
-
-// The steps.
-const (
-	Commit Write = "commit"
-	Mark   Write = "mark"
-)
-
-// Do makes a write.
-func (w Wrapper) Do(what Write, write func() error) error {
-	if w == nil {
-		return write()
-	}
-	return w(what, write)
-}
-
-// Link gives a file, which is already synced, a second name in a new directory.
-func Link(from, to string) error {
-	if err := os.Link(from, to); err != nil {
-		return err
-	}
-	return errors.Join(syncParent(to), syncParent(filepath.Dir(to)))
 }

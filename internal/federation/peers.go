@@ -53,7 +53,7 @@ func (g *Federation) Add(ctx context.Context, want resource.PeerRequest) (peer r
 	if err != nil {
 		return peer, store.Refusal(err)
 	}
-	return g.show(ctx, want.FeedID)
+	return g.Get(ctx, want.FeedID)
 }
 
 func addPeer(tx *store.Tx, want resource.PeerRequest) (int64, error) {
@@ -96,7 +96,7 @@ func (g *Federation) identify(ctx context.Context, want resource.PeerRequest) (i
 func (g *Federation) Remove(ctx context.Context, name string) error {
 	g.changing.Lock()
 	defer g.changing.Unlock()
-	peer, err := g.show(ctx, name)
+	peer, err := g.Get(ctx, name)
 	if err != nil {
 		return err
 	}
@@ -109,14 +109,14 @@ func (g *Federation) Remove(ctx context.Context, name string) error {
 
 // Sync holds a round with a peer now, and returns how it then stands.
 func (g *Federation) Sync(ctx context.Context, name string) (resource.Peer, error) {
-	peer, err := g.show(ctx, name)
+	peer, err := g.Get(ctx, name)
 	if err != nil {
 		return peer, err
 	}
 	if l := g.link(peer.Order); l != nil {
 		l.awaitRound(ctx)
 	}
-	return g.show(ctx, name)
+	return g.Get(ctx, name)
 }
 
 // List returns the peers, in the order in which they were added.
@@ -147,7 +147,8 @@ func (g *Federation) Page(ctx context.Context, name string, since int64, limit i
 	return withPeer(ctx, g, name, func(v *store.View, p *store.Peer) (feedhttp.Served, error) { return v.PeerPage(p, since, limit) })
 }
 
-func (g *Federation) show(ctx context.Context, name string) (resource.Peer, error) {
+// Get returns the peer whose log has had a DID or short name.
+func (g *Federation) Get(ctx context.Context, name string) (resource.Peer, error) {
 	return withPeer(ctx, g, name, g.status)
 }
 

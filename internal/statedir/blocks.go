@@ -30,7 +30,7 @@ type Blocks struct {
 
 // Blocks reads the blocks.
 func (d *Dir) Blocks() (*Blocks, error) {
-	text, found, err := d.read(blocksFile)
+	text, found, err := durable.ReadText(d.file(blocksFile))
 	b := &Blocks{Absent: !found, path: d.file(blocksFile), targets: map[string]bool{}}
 	for word := range strings.FieldsSeq(text) {
 		target, err := BlockTarget(word)

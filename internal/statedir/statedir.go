@@ -5,10 +5,8 @@ package statedir
 import (
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strconv"
-	"strings"
 
 	"github.com/gofrs/flock"
 
@@ -53,17 +51,8 @@ func (d *Dir) Path() string { return d.path }
 
 func (d *Dir) file(name string) string { return filepath.Join(d.path, name) }
 
-// read returns a small file's text, and whether it exists.
-func (d *Dir) read(name string) (text string, found bool, err error) {
-	data, err := os.ReadFile(d.file(name))
-	if errors.Is(err, os.ErrNotExist) {
-		return "", false, nil
-	}
-	return strings.TrimSpace(strings.TrimPrefix(string(data), "\uFEFF")), err == nil, err
-}
-
 func (d *Dir) checkVersion() error {
-	text, found, err := d.read(versionFile)
+	text, found, err := durable.ReadText(d.file(versionFile))
 	if err != nil {
 		return err
 	}
@@ -80,7 +69,7 @@ func (d *Dir) checkVersion() error {
 func (d *Dir) Key() (*feed.Signer, error) { return d.readKey(keyFile) }
 
 func (d *Dir) readKey(name string) (*feed.Signer, error) {
-	text, found, err := d.read(name)
+	text, found, err := durable.ReadText(d.file(name))
 	if !found {
 		return nil, err
 	}

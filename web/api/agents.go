@@ -22,16 +22,15 @@ type agentsQuery struct {
 	Interface  string `query:"interface" doc:"Only agents with a capability that has exactly this interface"`
 }
 
-// MountAgents adds the directory's routes.
-func MountAgents(site *web.Site) {
-	web.Register(site, web.Route{Pattern: "GET /v1/agents", Tag: "Agents", Summary: "List agents, or search for them"},
+func (s routes) mountAgents() {
+	web.Register(s.Site, agents.route("GET /v1/agents", web.Public, "List agents, or search for them"),
 		func(ctx context.Context, q *agentsQuery) (Agents, error) {
 			query := directory.Query{Text: q.Q, Capability: q.Capability, Interface: q.Interface, Tag: q.Tag}
-			page, err := site.Directory.Search(ctx, query, q.Cursor, q.Limit)
+			page, err := s.Directory.Search(ctx, query, q.Cursor, q.Limit)
 			return Agents{List[directory.Item]{page.Items, page.Total, page.Next}, page.AsOf}, err
 		})
-	web.Register(site, web.Route{Pattern: "GET /v1/agents/{name}", Tag: "Agents", Summary: "One agent; 410 if it has been deregistered"},
+	web.Register(s.Site, agents.route("GET /v1/agents/{name}", web.Public, "One agent; 410 if it has been deregistered"),
 		func(ctx context.Context, in *Named) (directory.Item, error) {
-			return site.Directory.Resolve(ctx, in.Name)
+			return s.Directory.Resolve(ctx, in.Name)
 		})
 }

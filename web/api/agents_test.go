@@ -13,16 +13,19 @@ import (
 
 	"verifeed/internal/changelog/logtest"
 	"verifeed/profiles/capability"
+	"verifeed/web"
 	"verifeed/web/api"
 	"verifeed/web/webtest"
 )
+
+func mount(site *web.Site) { api.Mount(site, new(api.Health), nil) }
 
 func tagged(name, description string) logtest.Agent {
 	return logtest.Described(name, capability.Skill{ID: "act", Description: description, Tags: []string{"Office"}}, capability.Skill{ID: "rest"})
 }
 
 func TestAgentsAreSearchedAndFiltered(t *testing.T) {
-	s := webtest.Start(t, api.MountAgents)
+	s := webtest.Start(t, mount)
 	s.Expect("/v1/agents?q=pdf", "", 200, `{"items": [], "total": 0}`)
 	s.Put(tagged("One", "Prints a PDF"), tagged("Two", "Converts a PDF to Markdown"), tagged("Three", "Makes tea"))
 	s.Expect("/v1/agents?limit=1&q=turn+a+pdf+into+markdown", "", 200,
@@ -41,7 +44,7 @@ func TestAgentsAreSearchedAndFiltered(t *testing.T) {
 }
 
 func TestPagingByTagMissesNobodyWhenAnAgentLeaves(t *testing.T) {
-	s := webtest.Start(t, api.MountAgents)
+	s := webtest.Start(t, mount)
 	s.Put(tagged("One", ""), tagged("Two", ""), tagged("Three", ""))
 	s.Expect("/v1/agents?tag=office&limit=1", "", 200, `{"items": [{"record": {"label": "One"}}], "next": "1"}`)
 	s.Put(logtest.Agent{Name: "One"})
@@ -53,7 +56,7 @@ func TestPagingASearchNeitherSkipsNorRepeatsWhenOthersComeAndGo(t *testing.T) {
 		"an earlier one leaves": {Name: "One"}, "the last one shown leaves": {Name: "Two"}, "a better one comes": tagged("Tea", ""),
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := webtest.Start(t, api.MountAgents)
+			s := webtest.Start(t, mount)
 			s.Put(tagged("One", "Makes tea"), tagged("Two", "Makes tea"), tagged("Three", "Makes tea"))
 			var first api.Agents
 			if _, answer := s.Do("/v1/agents?q=tea&limit=2", ""); json.Unmarshal(answer, &first) != nil {
@@ -68,7 +71,7 @@ func TestPagingASearchNeitherSkipsNorRepeatsWhenOthersComeAndGo(t *testing.T) {
 // BenchmarkAgents times requests over loopback HTTP, one at a time, with 100,000 agents listed.
 func BenchmarkAgents(b *testing.B) {
 	const agents = 100_000
-	s := webtest.Start(b, api.MountAgents)
+	s := webtest.Start(b, mount)
 	s.PutFleet(agents)
 	s.Settle()
 	random := rand.New(rand.NewPCG(3, 4))

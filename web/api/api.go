@@ -3,48 +3,51 @@
 package api
 
 import (
-	"net/http"
-	"strconv"
+	"github.com/prometheus/client_golang/prometheus"
 
-	"verifeed/feed/feedhttp"
+	"verifeed/web"
 )
 
-// A List is one page of a longer answer.
-type List[T any] struct {
-	Items []T    `json:"items"`
-	Total int64  `json:"total" doc:"How many there are on all pages"`
-	Next  string `json:"next" doc:"The cursor of the next page; empty on the last"`
+// routes is what the handlers work with.
+type routes struct {
+	*web.Site
+	*Controls // nil on a mirror
+	health    *Health
 }
 
-// Paging is the parameters of every list.
-type Paging struct {
-	Limit  int    `query:"limit" default:"100" minimum:"1" maximum:"1000"`
-	Cursor string `query:"cursor" doc:"The next of the page before"`
-}
-
-// after returns the row after which the page starts.
-func (p Paging) after() (int64, error) {
-	n, err := strconv.ParseInt("0"+p.Cursor, 10, 64)
-	if err != nil {
-		return 0, feedhttp.NewProblem(http.StatusBadRequest, "bad_parameter", "cursor must be the next of an earlier page.")
+// Mount adds the routes: without controls, only those that a mirror has. What is
+// registered with its result is served at /metrics too.
+func Mount(site *web.Site, health *Health, controls *Controls) prometheus.Registerer {
+	s := routes{site, controls, health}
+	s.mountAgents()
+	s.mountStatus()
+	if controls != nil {
+		s.mountFeeds()
+		s.mountPush()
+		s.mountEvidence()
+		s.mountBlocks()
+		s.mountKey()
+		s.mountWebhooks()
+		s.mountPeers()
+		s.mountGossip()
 	}
-	return n, nil
+	return s.mountMetrics()
 }
 
-// cursorAfter returns the cursor that goes on after a row, or "" for row 0.
-func cursorAfter(n int64) string {
-	if n == 0 {
-		return ""
-	}
-	return strconv.FormatInt(n, 10)
-}
+// A group is the heading under which routes are described.
+type group string
 
-// cut takes the rows of a query for one more than a page holds, and returns the page and its next.
-func cut[T any](rows []T, limit int, row func(*T) int64) ([]T, string) {
-	if len(rows) <= limit {
-		return rows, ""
-	}
-	return rows[:limit], cursorAfter(row(&rows[limit-1]))
+const (
+	agents    group = "Agents"
+	feeds     group = "Feeds"
+	push      group = "Push"
+	webhooks  group = "Webhooks"
+	peers     group = "Peers"
+	operation group = "Operation"
+)
+
+func (g group) route(pattern string, access web.Access, summary string) web.Route {
+	return web.Route{Pattern: pattern, Access: access, Tag: string(g), Summary: summary}
 }
 
 // Named is the parameter of a route about one agent or its feed.

@@ -7,6 +7,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"verifeed/feed/feedhttp"
+	"verifeed/internal/changelog"
 	"verifeed/internal/mirror"
 	"verifeed/internal/store"
 	"verifeed/web"
@@ -35,21 +36,17 @@ type Health struct {
 	Mirror func() *mirror.Staleness
 }
 
-// MountStatus adds status, health and readiness.
-func MountStatus(site *web.Site, health *Health) {
-	route := func(pattern, summary string) web.Route {
-		return web.Route{Pattern: pattern, Tag: "Operation", Summary: summary}
-	}
-	web.Register(site, route("GET /v1/status", "The log's head, counts and backlogs"),
-		func(ctx context.Context, _ *struct{}) (Summary, error) { return health.Summary(ctx, site) })
-	web.Register(site, route("GET /healthz", "200 while the process runs"),
+func (s routes) mountStatus() {
+	web.Register(s.Site, operation.route("GET /v1/status", web.Public, "The log's head, counts and backlogs"),
+		func(ctx context.Context, _ *struct{}) (Summary, error) { return s.health.Summary(ctx, s.Log) })
+	web.Register(s.Site, operation.route("GET /healthz", web.Public, "200 while the process runs"),
 		func(context.Context, *struct{}) (Done, error) { return Done{}, nil })
-	web.Register(site, route("GET /readyz", "200 while the registry can commit, else 503"),
-		func(context.Context, *struct{}) (Done, error) { return Done{}, store.Refusal(health.Ready()) })
+	web.Register(s.Site, operation.route("GET /readyz", web.Public, "200 while the registry can commit, else 503"),
+		func(context.Context, *struct{}) (Done, error) { return Done{}, store.Refusal(s.health.Ready()) })
 }
 
 // Summary returns how the registry stands, for the caller of a context.
-func (h *Health) Summary(ctx context.Context, site *web.Site) (status Summary, err error) {
+func (h *Health) Summary(ctx context.Context, log *changelog.Log) (status Summary, err error) {
 	count := func(v *store.View) error {
 		keys, err := v.Keys()
 		if err != nil {
@@ -70,10 +67,10 @@ func (h *Health) Summary(ctx context.Context, site *web.Site) (status Summary, e
 		status.Mirror = h.Mirror()
 	}
 	// A mirror shows nothing of its first copy until that reaches a head.
-	if key := site.Log.Key(); h.Mirror != nil && key.Head == nil {
+	if key := log.Key(); h.Mirror != nil && key.Head == nil {
 		status.FeedID = key.FeedID
 	} else {
-		err = site.Log.View(ctx, count)
+		err = log.View(ctx, count)
 	}
 	for _, n := range status.FeedsByState {
 		status.Feeds += n

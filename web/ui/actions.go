@@ -4,7 +4,6 @@ import (
 	"net/http"
 	"slices"
 
-	"verifeed/feed/feedhttp"
 	"verifeed/internal/changelog"
 	"verifeed/internal/store"
 	"verifeed/web/api"
@@ -67,7 +66,7 @@ type confirmation struct {
 	Feed *feedRow
 }
 
-func (p *Pages) confirm(r *http.Request) (*page, error) {
+func (p *pages) confirm(r *http.Request) (*page, error) {
 	c := &confirmation{action: actionNamed(r.PathValue("action"))}
 	if c.action == nil || c.Warning == "" {
 		return &page{goTo: "ui/feeds"}, nil
@@ -81,7 +80,7 @@ func (p *Pages) confirm(r *http.Request) (*page, error) {
 	})
 }
 
-func (p *Pages) act(r *http.Request) (*page, error) {
+func (p *pages) act(r *http.Request) (*page, error) {
 	switch a := actionNamed(r.PathValue("action")); {
 	case a == nil:
 		return nil, notFound("There is no such action.")
@@ -92,14 +91,10 @@ func (p *Pages) act(r *http.Request) (*page, error) {
 	}
 }
 
-func (p *Pages) poll(r *http.Request) error {
+func (p *pages) poll(r *http.Request) error {
 	f, err := changelog.Read(r.Context(), p.site.Log, func(v *store.View) (*store.Feed, error) { return v.Subscribed(r.PathValue("name")) })
 	if err != nil {
 		return err
 	}
-	if !f.Polled() {
-		return feedhttp.NewProblem(http.StatusConflict, "not_polled", "The feed is not polled: it has no URL, or is no longer being read.")
-	}
-	p.controls.Poke(f)
-	return nil
+	return p.controls.Poll(f)
 }

@@ -73,7 +73,7 @@ type offer struct {
 	Seq int64 // of the agent's entry that announced it, or feed.NoSeq if we cannot show that
 }
 
-func (p *Pages) agent(r *http.Request) (*page, error) {
+func (p *pages) agent(r *http.Request) (*page, error) {
 	a, query := new(agentPage), r.URL.Query()
 	shown := &page{template: "agent", Tab: "agents", Live: true, Data: a}
 	return p.read(r, shown, func(v *store.View) (err error) {

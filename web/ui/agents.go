@@ -49,7 +49,7 @@ type agentRow struct {
 	Others  []string
 }
 
-func (p *Pages) agents(r *http.Request) (*page, error) {
+func (p *pages) agents(r *http.Request) (*page, error) {
 	query := r.URL.Query()
 	l := &agentList{Query: directory.Query{
 		Text: strings.TrimSpace(query.Get("q")), Capability: query.Get("capability"), Interface: query.Get("interface"), Tag: query.Get("tag"),

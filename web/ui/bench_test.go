@@ -15,12 +15,13 @@ import (
 	"verifeed/feed/feedtest"
 	"verifeed/internal/changelog/logtest"
 	"verifeed/internal/directory"
+	"verifeed/internal/federation"
+	"verifeed/internal/resource"
 	"verifeed/internal/search"
 	"verifeed/internal/store"
 	"verifeed/profiles/capability"
 	"verifeed/web"
 	"verifeed/web/api"
-	"verifeed/web/transport"
 )
 
 const fleetSize = 100_000
@@ -29,6 +30,10 @@ const fleetSize = 100_000
 type noBlocks struct{ api.Writer }
 
 func (noBlocks) Blocked() []string { return nil }
+
+type noWebhooks struct{ api.Webhooks }
+
+func (noWebhooks) List() []resource.Webhook { return nil }
 
 // BenchmarkPages renders each page for the operator, with 100,000 agents and
 // their feeds, of which one in a hundred is failing.
@@ -108,12 +113,8 @@ func benchSite(b *testing.B, w *logtest.Writer) *web.Site {
 		b.Log("waiting for the search index")
 	}
 	site := web.NewSite(web.Config{Log: w.Log, Directory: directory.New(w.Log, index, ""), Token: "token", Logger: logger})
-	health, controls := &api.Health{Ready: func() error { return nil }}, api.Controls{Writer: noBlocks{}, Intake: struct{ api.Intake }{}}
-	transport.Mount(site)
-	api.MountAgents(site)
-	api.MountStatus(site, health)
-	api.MountFeeds(site, controls)
-	Mount(site, health).Operate(controls)
+	controls := &api.Controls{Writer: noBlocks{}, Webhooks: noWebhooks{}, Peers: federation.New(federation.Config{Log: w.Log})}
+	Mount(site, &api.Health{Ready: func() error { return nil }}, controls)
 	return site
 }
 

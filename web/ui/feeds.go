@@ -12,7 +12,7 @@ import (
 	"verifeed/internal/store"
 )
 
-const feedsPerPage, problemsShown, blocksShown = 25, 10, 50
+const feedsPerPage, problemsShown, blocksShown, webhooksShown = 25, 10, 50, 25
 
 // A feedRow is how a feed stands, and what the operator can do with it.
 type feedRow struct {
@@ -68,20 +68,22 @@ func readProblems(v *store.View, limit int) ([]*feedRow, error) {
 }
 
 type feedsPage struct {
-	Done        string // what the last action did
-	Wanted      resource.Subscription
-	State       string
-	States      []string
-	Counts      map[string]int64
-	Troubled    int64
-	Problems    []*feedRow
-	Feeds       []*feedRow
-	First, Next string // links
-	Blocks      sample
-	Sections    []filledSection
+	Done         string // what the last action did
+	Wanted       resource.Subscription
+	State        string
+	States       []string
+	Counts       map[string]int64
+	Troubled     int64
+	Problems     []*feedRow
+	Feeds        []*feedRow
+	First, Next  string // links
+	Blocks       sample
+	Webhooks     []resource.Webhook // those with a problem first
+	MoreWebhooks int
+	Peers        []resource.Peer // few enough to show whole
 }
 
-func (p *Pages) feeds(r *http.Request) (*page, error) {
+func (p *pages) feeds(r *http.Request) (*page, error) {
 	query := r.URL.Query()
 	f := &feedsPage{States: store.States, Wanted: wanted(r), Blocks: few(blocksShown, p.controls.Blocked())}
 	if done := query.Get("done"); done == "add" {
@@ -92,15 +94,20 @@ func (p *Pages) feeds(r *http.Request) (*page, error) {
 	if slices.Contains(store.States, query.Get("state")) {
 		f.State = query.Get("state")
 	}
-	for _, s := range p.sections {
-		rows, total, err := s.Rows(r.Context(), feedsPerPage)
-		if err != nil {
-			return nil, err
-		}
-		f.Sections = append(f.Sections, filledSection{s, rows, total - int64(len(rows))})
+	f.showWebhooks(p.controls.Webhooks.List())
+	var err error
+	if f.Peers, err = p.controls.Peers.List(r.Context()); err != nil {
+		return nil, err
 	}
 	shown := &page{template: "feeds", Title: "Feeds", Tab: "feeds", JSON: link("ui/v1/feeds", "state", f.State), Live: r.Method == http.MethodGet, Data: f}
 	return p.read(r, shown, func(v *store.View) error { return f.read(v, number(query.Get("cursor"), 0)) })
+}
+
+func (f *feedsPage) showWebhooks(all []resource.Webhook) {
+	rank := map[bool]int{true: 1}
+	slices.SortStableFunc(all, func(a, b resource.Webhook) int { return rank[a.Problem == nil] - rank[b.Problem == nil] })
+	n := min(len(all), webhooksShown)
+	f.Webhooks, f.MoreWebhooks = all[:n], len(all)-n
 }
 
 func (f *feedsPage) read(v *store.View, after int64) (err error) {
@@ -125,13 +132,13 @@ func wanted(r *http.Request) resource.Subscription {
 	return resource.Subscription{URL: pasted(r, "url"), FeedID: store.FullName(pasted(r, "id"))}
 }
 
-func (p *Pages) addFeed(r *http.Request) (*page, error) {
+func (p *pages) addFeed(r *http.Request) (*page, error) {
 	_, err := p.controls.Submit(r.Context(), wanted(r), "")
 	return p.afterChange(r, "add", err)
 }
 
 // afterChange goes back to the feeds, which say what was done or why it was not.
-func (p *Pages) afterChange(r *http.Request, done string, refusal error) (*page, error) {
+func (p *pages) afterChange(r *http.Request, done string, refusal error) (*page, error) {
 	if refusal == nil {
 		return &page{goTo: link("ui/feeds", "done", done)}, nil
 	}

@@ -39,7 +39,7 @@ func evidence(v *store.View, r *http.Request) ([]store.Evidence, error) {
 	return proofs, err
 }
 
-func (p *Pages) fork(r *http.Request) (*page, error) {
+func (p *pages) fork(r *http.Request) (*page, error) {
 	f := new(forkPage)
 	shown := &page{template: "fork", Tab: "agents", Data: f}
 	return p.read(r, shown, func(v *store.View) error {
@@ -89,7 +89,7 @@ func sides(fork *feed.Fork) ([]side, error) {
 	return both, nil
 }
 
-func (p *Pages) downloadEvidence(w http.ResponseWriter, r *http.Request) {
+func (p *pages) downloadEvidence(w http.ResponseWriter, r *http.Request) {
 	proofs, err := changelog.Read(r.Context(), p.site.Log, func(v *store.View) ([]store.Evidence, error) { return evidence(v, r) })
 	if err != nil {
 		feedhttp.WriteError(w, p.site.Problem(r.Context(), r.Pattern, err))

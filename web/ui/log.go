@@ -18,7 +18,7 @@ type logPage struct {
 	Newer, Older string // links
 }
 
-func (p *Pages) log(r *http.Request) (*page, error) {
+func (p *pages) log(r *http.Request) (*page, error) {
 	l, before := new(logPage), number(r.URL.Query().Get("before"), newest)
 	shown := &page{template: "log", Title: "Log", Tab: "log", JSON: "feed", Live: before == newest, Data: l}
 	return p.read(r, shown, func(v *store.View) (err error) {
@@ -57,7 +57,7 @@ func (e *entryPage) along(chain string, first, last int64) {
 	}
 }
 
-func (p *Pages) entry(r *http.Request) (*page, error) {
+func (p *pages) entry(r *http.Request) (*page, error) {
 	e, seq := new(entryPage), number(r.PathValue("seq"), newest)
 	shown := &page{template: "entry", Title: fmt.Sprintf("Entry %d", seq), Tab: "log", JSON: entryJSON("feed", seq), Data: e}
 	return p.read(r, shown, func(v *store.View) (err error) {
@@ -98,7 +98,7 @@ func agentEntry(v *store.View, anyName string, seq int64) (*store.Feed, *feed.En
 	return f, e, err
 }
 
-func (p *Pages) agentEntry(r *http.Request) (*page, error) {
+func (p *pages) agentEntry(r *http.Request) (*page, error) {
 	e, seq := &entryPage{Own: true}, number(r.PathValue("seq"), newest)
 	shown := &page{template: "entry", Tab: "agents", Data: e}
 	return p.read(r, shown, func(v *store.View) error {

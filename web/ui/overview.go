@@ -26,8 +26,8 @@ type forkRow struct {
 	store.Evidence
 }
 
-func (p *Pages) overview(r *http.Request) (*page, error) {
-	summary, err := p.health.Summary(r.Context(), p.site)
+func (p *pages) overview(r *http.Request) (*page, error) {
+	summary, err := p.health.Summary(r.Context(), p.site.Log)
 	if err != nil {
 		return nil, err
 	}

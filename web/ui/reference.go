@@ -36,7 +36,7 @@ type member struct {
 // A kind is a type in words, which may end in the name of a shape.
 type kind struct{ Words, Shape string }
 
-func (p *Pages) reference(*http.Request) (*page, error) {
+func (p *pages) reference(*http.Request) (*page, error) {
 	description := p.site.API.OpenAPI()
 	ref := reference{Groups: map[string][]route{}, Shapes: map[string][]member{}}
 	for _, pattern := range slices.Sorted(maps.Keys(description.Paths)) {

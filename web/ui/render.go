@@ -20,12 +20,12 @@ var files embed.FS
 // templates holds each page's template, joined to the layout and its parts.
 var templates = sync.OnceValue(func() map[string]*template.Template {
 	shared := template.Must(template.New("").Funcs(functions).ParseFS(files, "templates/layout/*.html"))
-	pages := map[string]*template.Template{}
+	joined := map[string]*template.Template{}
 	names, _ := fs.Glob(files, "templates/*.html") // the pattern is sound
 	for _, name := range names {
-		pages[strings.TrimSuffix(path.Base(name), ".html")] = template.Must(template.Must(shared.Clone()).ParseFS(files, name))
+		joined[strings.TrimSuffix(path.Base(name), ".html")] = template.Must(template.Must(shared.Clone()).ParseFS(files, name))
 	}
-	return pages
+	return joined
 })
 
 // unhide spells out the characters that could reorder the text around them, or

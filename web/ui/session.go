@@ -65,7 +65,7 @@ func operatorOnly(answer handler) handler {
 }
 
 // attempt reads a form that anyone may send, within the rate of its sender.
-func (p *Pages) attempt(r *http.Request) error {
+func (p *pages) attempt(r *http.Request) error {
 	if address := web.CallerOf(r.Context()).Stranger(); address != "" && p.attempts.Take(address, 1) != nil {
 		problem := feedhttp.NewProblem(http.StatusTooManyRequests, "rate_limited", "Your address has sent too many forms; the limit is one a second. Wait a moment, and send it again.")
 		problem.RetryAfter = time.Second
@@ -74,7 +74,7 @@ func (p *Pages) attempt(r *http.Request) error {
 	return readForm(r)
 }
 
-func (p *Pages) signIn(r *http.Request) (*page, error) {
+func (p *pages) signIn(r *http.Request) (*page, error) {
 	if err := p.attempt(r); err != nil {
 		return signInPage(), err
 	}
@@ -89,7 +89,7 @@ func (p *Pages) signIn(r *http.Request) (*page, error) {
 	return &page{goTo: "./", cookie: &cookie}, nil
 }
 
-func (p *Pages) signOut(r *http.Request) (*page, error) {
+func (p *pages) signOut(r *http.Request) (*page, error) {
 	p.sessions.ends.Remove(p.sessions.key(r))
 	cookie := p.sessions.cookie
 	cookie.MaxAge = -1

@@ -4,16 +4,11 @@
 package ui
 
 import (
-	"cmp"
 	"errors"
-	"maps"
 	"net/http"
 	"strconv"
-	"strings"
-	"time"
 
 	"verifeed/feed/feedhttp"
-	"verifeed/internal/mirror"
 	"verifeed/internal/store"
 	"verifeed/web"
 	"verifeed/web/api"
@@ -27,21 +22,19 @@ const (
 	maxForm = 3*maxPaste + 4<<10
 )
 
-// Pages is the pages of one site.
-type Pages struct {
+type pages struct {
 	site     *web.Site
 	health   *api.Health
 	controls *api.Controls // nil on a mirror
-	sections []section
 	sessions *sessions
 	origins  http.CrossOriginProtection
 	attempts *web.Limiter  // strangers' sign-ins and checks
 	checking chan struct{} // held during a check, so that only one runs at a time
 }
 
-// Mount adds the public pages, which are all that a mirror has.
-func Mount(site *web.Site, health *api.Health) *Pages {
-	p := &Pages{site: site, health: health, attempts: web.NewLimiter(attemptsPerSecond, attemptsAtOnce), checking: make(chan struct{}, 1)}
+// Mount adds the pages: without controls, only the public ones, which are all that a mirror has.
+func Mount(site *web.Site, health *api.Health, controls *api.Controls) {
+	p := &pages{site: site, health: health, controls: controls, attempts: web.NewLimiter(attemptsPerSecond, attemptsAtOnce), checking: make(chan struct{}, 1)}
 	p.handle("GET /{$}", p.overview)
 	p.handle("GET /ui/{$}", func(*http.Request) (*page, error) { return &page{goTo: "./"}, nil })
 	p.handle("GET /ui/agents", p.agents)
@@ -56,12 +49,13 @@ func Mount(site *web.Site, health *api.Health) *Pages {
 	p.handle("GET /ui/", func(*http.Request) (*page, error) { return nil, notFound("There is no such page.") })
 	site.Mux.HandleFunc("GET /ui/static/{file}", serveStatic)
 	site.Mux.HandleFunc("GET /ui/forks/{name}/evidence.json", p.downloadEvidence)
-	return p
+	if controls != nil {
+		p.mountOperator()
+	}
 }
 
-// Operate adds the operator's pages. Call it before the site serves.
-func (p *Pages) Operate(controls api.Controls) {
-	p.controls, p.sessions = &controls, newSessions(p.site)
+func (p *pages) mountOperator() {
+	p.sessions = newSessions(p.site)
 	p.handle("GET /ui/sign-in", func(*http.Request) (*page, error) { return signInPage(), nil })
 	p.handle("POST /ui/sign-in", p.signIn)
 	p.handle("POST /ui/sign-out", p.signOut)
@@ -75,43 +69,7 @@ func (p *Pages) Operate(controls api.Controls) {
 	})
 }
 
-// A handler answers a request. An error is shown in place of the page or, if there is a page too, above it.
-type handler func(*http.Request) (*page, error)
-
-// A page is a handler's answer. Its links are relative to the site's root.
-type page struct {
-	template string
-	Title    string
-	Tab      string // the one in the navigation that it belongs to
-	JSON     string // where the same data is
-	Live     bool   // the script keeps its marked regions fresh
-	Data     any
-
-	goTo   string // if set, the answer is a redirect
-	cookie *http.Cookie
-}
-
-// A frame is a page with what every page shows.
-type frame struct {
-	*page
-	Root, Self       string // from the page to the site's root, and back
-	Site             *web.Site
-	Key              store.Key
-	Operator, Mirror bool
-	Unready          *feedhttp.Trouble // what is wrong with the registry
-	Staleness        *mirror.Staleness // of a mirror
-	Refusal          *feedhttp.Problem // what was wrong with the request
-}
-
-// staleAfter is the lag at which a mirror's pages warn, whatever its --max-lag.
-const staleAfter = time.Minute
-
-// Stale reports whether this is a mirror that has not been current for some time.
-func (f *frame) Stale() bool {
-	return f.Staleness != nil && f.Staleness.CurrentAt != nil && time.Since(*f.Staleness.CurrentAt) > staleAfter
-}
-
-func (p *Pages) handle(pattern string, answer handler) {
+func (p *pages) handle(pattern string, answer handler) {
 	p.site.Mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 		r = p.recognise(w, r)
 		var shown *page
@@ -125,7 +83,7 @@ func (p *Pages) handle(pattern string, answer handler) {
 
 // recognise lets a session's cookie stand for the token. The answer then
 // depends on a cookie, so it is for no other origin and no cache.
-func (p *Pages) recognise(w http.ResponseWriter, r *http.Request) *http.Request {
+func (p *pages) recognise(w http.ResponseWriter, r *http.Request) *http.Request {
 	header := w.Header()
 	header.Del("Access-Control-Allow-Origin")
 	header.Set("Cache-Control", "no-store")
@@ -137,7 +95,7 @@ func (p *Pages) recognise(w http.ResponseWriter, r *http.Request) *http.Request 
 }
 
 // admit refuses a form from another site, or one that is too large.
-func (p *Pages) admit(w http.ResponseWriter, r *http.Request) error {
+func (p *pages) admit(w http.ResponseWriter, r *http.Request) error {
 	if p.origins.Check(r) != nil {
 		return feedhttp.NewProblem(http.StatusForbidden, "cross_origin", "The form was sent from another site. Open this registry's own page, and send it from there.")
 	}
@@ -156,43 +114,17 @@ func readForm(r *http.Request) error {
 	return nil
 }
 
-func (p *Pages) respond(w http.ResponseWriter, r *http.Request, shown *page, err error) {
-	ctx, status := r.Context(), http.StatusOK
-	f := frame{
-		// Links are relative, so that the pages work under any prefix that a proxy gives them.
-		Root: cmp.Or(strings.Repeat("../", strings.Count(r.URL.EscapedPath(), "/")-1), "./"), Self: "." + r.URL.RequestURI(),
-		page: shown, Site: p.site, Key: p.site.Log.Key(), Operator: p.operates(r), Mirror: p.controls == nil, Unready: p.health.Trouble(ctx),
-	}
-	if p.health.Mirror != nil {
-		f.Staleness = p.health.Mirror()
-	}
-	if problem, ok := errors.AsType[*feedhttp.Problem](p.site.Problem(ctx, r.Pattern, err)); ok {
-		f.Refusal, status = problem, problem.Status
-		f.page = cmp.Or(shown, &page{template: "refusal", Title: problem.Title})
-		maps.Copy(w.Header(), problem.GetHeaders())
-	}
-	if f.cookie != nil {
-		http.SetCookie(w, f.cookie)
-	}
-	if f.goTo != "" {
-		w.Header().Set("Location", f.Root+f.goTo)
-		w.WriteHeader(http.StatusSeeOther)
-	} else if err := render(w, status, &f); err != nil {
-		feedhttp.WriteError(w, p.site.Problem(ctx, r.Pattern, err))
-	}
-}
-
-func (p *Pages) operates(r *http.Request) bool {
+func (p *pages) operates(r *http.Request) bool {
 	return p.controls != nil && web.CallerOf(r.Context()).Operator
 }
 
 // copying reports whether this is a mirror whose first copy cannot be read yet.
-func (p *Pages) copying() bool {
+func (p *pages) copying() bool {
 	return p.health.Mirror != nil && p.site.Log.Key().Head == nil && p.health.Ready() != nil
 }
 
 // read returns a page whose data fill reads from one state of the database.
-func (p *Pages) read(r *http.Request, shown *page, fill func(*store.View) error) (*page, error) {
+func (p *pages) read(r *http.Request, shown *page, fill func(*store.View) error) (*page, error) {
 	if p.copying() {
 		return nil, feedhttp.NewProblem(http.StatusServiceUnavailable, "catching_up", "The mirror shows nothing until its first copy reaches a signed head.")
 	}

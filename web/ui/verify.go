@@ -23,9 +23,9 @@ func (v *verifyPage) page() *page {
 	return &page{template: "verify", Title: "Verify", Tab: "verify", Data: v}
 }
 
-func (p *Pages) verifyForm(*http.Request) (*page, error) { return new(verifyPage).page(), nil }
+func (p *pages) verifyForm(*http.Request) (*page, error) { return new(verifyPage).page(), nil }
 
-func (p *Pages) verify(r *http.Request) (*page, error) {
+func (p *pages) verify(r *http.Request) (*page, error) {
 	v := new(verifyPage)
 	if err := p.attempt(r); err != nil {
 		return v.page(), err

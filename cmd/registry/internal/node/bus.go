@@ -5,14 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
-	"time"
 
 	"verifeed/ingest"
 	"verifeed/internal/bus"
 	"verifeed/internal/changelog"
-	"verifeed/internal/egress"
 )
 
 // fewestSlots keeps over half of them in use, since room for a whole message is held free.
@@ -37,23 +34,23 @@ func (s Scale) check() error {
 
 // openBus names the bus after the log's first key, which a rotation does not
 // change. The scheduler need not be loaded until the node runs.
-func (n *Node) openBus(ctx context.Context, c Config, env Environment, log *changelog.Log, scheduler *ingest.Scheduler) (_ Bus, err error) {
+func (n *Node) openBus(ctx context.Context, c Scale, log *changelog.Log, scheduler *ingest.Scheduler) (_ Bus, err error) {
 	var b *bus.Bus
-	if c.NATS.URL == "" {
-		b, err = bus.Embed(filepath.Join(c.Data, "bus"), env.Logger)
+	if c.URL == "" {
+		b, err = bus.Embed(filepath.Join(n.dataDir, "bus"), n.env.Logger)
 	} else {
-		b, err = bus.Dial(c.NATS.Cluster, c.NATS.Replicas, env.Logger)
+		b, err = bus.Dial(c.Cluster, c.Replicas, n.env.Logger)
 	}
 	if err != nil {
 		return nil, err
 	}
 	n.onClose(func() error { b.Close(); return nil })
 	b.Arrived, b.Working = scheduler.Arrived, scheduler.Working
-	if b.Slots, err = c.NATS.Slots, b.Declare(ctx, log.Keys()[0].FeedID); err != nil {
+	if b.Slots, err = c.Slots, b.Declare(ctx, log.Keys()[0].FeedID); err != nil {
 		return nil, err
 	}
-	if since := log.Seq(); c.NATS.URL != "" {
-		env.Logger.Info("joined NATS", "id", b.Name, "replicas", b.Replicas, "log_subject", b.LogSubject())
+	if since := log.Seq(); c.URL != "" {
+		n.env.Logger.Info("joined NATS", "id", b.Name, "replicas", b.Replicas, "log_subject", b.LogSubject())
 		n.parts = append(n.parts,
 			func(ctx context.Context) error { return b.Keep(ctx, scheduler.Reissue) },
 			func(ctx context.Context) error { return b.PublishLog(ctx, log, since) })
@@ -68,46 +65,8 @@ func (n *Node) openBus(ctx context.Context, c Config, env Environment, log *chan
 			backlog["ingest"], backlog["aggregator"] = int64(jobs), int64(runs)
 		}
 	})
-	if env.WrapBus != nil {
-		return env.WrapBus(b), nil
+	if n.env.WrapBus != nil {
+		return n.env.WrapBus(b), nil
 	}
 	return b, nil
-}
-
-// A WorkerConfig is a worker's settings.
-type WorkerConfig struct {
-	bus.Cluster
-	ID    string `placeholder:"DID" help:"The first DID of the registry's log, if the NATS account has several registries."`
-	Slots int    `default:"4096" help:"Feeds fetched at once."`
-	Egress
-}
-
-// Check returns what is wrong with the settings.
-func (c *WorkerConfig) Check() error {
-	if c.URL == "" {
-		return errors.New("--nats must name the NATS servers that `registry serve --nats` uses")
-	}
-	if c.Slots < fewestSlots || c.FetchTimeout < time.Millisecond {
-		return fmt.Errorf("--slots must be %d at least, and --fetch-timeout 1ms", fewestSlots)
-	}
-	return c.Cluster.Check()
-}
-
-// RunWorker does a registry's jobs until ctx ends. It keeps no file: a large
-// page waits, already unlinked, in the system's temporary directory.
-func RunWorker(ctx context.Context, c WorkerConfig, env Environment) error {
-	b, err := bus.Dial(c.Cluster, 0, env.Logger)
-	if err != nil {
-		return err
-	}
-	defer b.Close()
-	if b.Slots, err = c.Slots, b.Join(ctx, c.ID); ctx.Err() != nil {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	env.Logger.Info("taking jobs", "id", b.Name, "slots", b.Slots)
-	client := egress.New(c.AllowNetwork)
-	defer client.Close()
-	return ingest.NewWorker(b, client, c.FetchTimeout, os.TempDir(), env.Logger).Run(ctx)
 }

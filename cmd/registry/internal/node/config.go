@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"net/netip"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/alecthomas/kong"
 
 	"verifeed/feed/feedhttp"
+	"verifeed/internal/egress"
 )
 
 // Dirs is where a registry keeps its files. Its tags, like those of [Config], are the command's flags.
@@ -43,22 +45,41 @@ type Egress struct {
 	FetchTimeout time.Duration  `default:"30s" help:"Time allowed for one request to a feed's server."`
 }
 
+// Witnessing is how a follower or a mirror checks what it is shown.
+type Witnessing struct {
+	Witness []feedhttp.Witness `placeholder:"DID@URL" help:"A registry that verifies the same feed, to catch a fork or a frozen view. It can be repeated."`
+	Quorum  int                `placeholder:"N" help:"Hold entries back until this many witnesses vouch for them (default: hold nothing back)."`
+}
+
+// Validate returns what is wrong with the flags.
+func (w Witnessing) Validate() error { return feedhttp.CheckWitnesses(w.Witness, w.Quorum) }
+
+// Guarded returns the witnesses, none of which can redirect a request to a private address.
+func (w Witnessing) Guarded() []feedhttp.Witness {
+	witnesses := slices.Clone(w.Witness)
+	for i := range witnesses {
+		witnesses[i].Client = egress.For(witnesses[i].URL).Client
+	}
+	return witnesses
+}
+
 // A Config is a registry's settings.
 type Config struct {
 	Dirs
 	HTTP
 	Egress
-	NATS            Scale            `embed:""`
-	PollInterval    time.Duration    `default:"1m" help:"Time between polls of a feed."`
-	GossipInterval  time.Duration    `default:"10s" help:"Time between rounds of gossip with a peer."`
-	HostJobs        int              `default:"32" help:"Feeds polled at once on one host."`
-	DailyMiB        int64            `name:"daily-mib" default:"1024" help:"MiB that one feed, or a peer's log, may add to the database in a day before it is delayed. A stranger's feed gets a sixteenth."`
-	Open            bool             `help:"Let strangers add feeds and webhooks."`
-	FeedsPerAddress int64            `default:"100" help:"Feeds that strangers at one address may add."`
-	FeedsPerDomain  int64            `default:"100" help:"Strangers' feeds in one registrable domain."`
-	FeedsPerPeer    int64            `default:"10000" help:"Feeds that may be adopted from one peer."`
-	Hub             map[string]int64 `placeholder:"DOMAIN=N" help:"A larger quota for one domain or address."`
-	WebhookQuotas
+	NATS               Scale            `embed:""`
+	PollInterval       time.Duration    `default:"1m" help:"Time between polls of a feed."`
+	GossipInterval     time.Duration    `default:"10s" help:"Time between rounds of gossip with a peer."`
+	HostJobs           int              `default:"32" help:"Feeds polled at once on one host."`
+	DailyMiB           int64            `name:"daily-mib" default:"1024" help:"MiB that one feed, or a peer's log, may add to the database in a day before it is delayed. A stranger's feed gets a sixteenth."`
+	Open               bool             `help:"Let strangers add feeds and webhooks."`
+	FeedsPerAddress    int64            `default:"100" help:"Feeds that strangers at one address may add."`
+	FeedsPerDomain     int64            `default:"100" help:"Strangers' feeds in one registrable domain."`
+	FeedsPerPeer       int64            `default:"10000" help:"Feeds that may be adopted from one peer."`
+	Hub                map[string]int64 `placeholder:"DOMAIN=N" help:"A larger quota for one domain or address."`
+	WebhooksPerAddress int              `default:"10" help:"Webhooks that strangers at one address may add."`
+	WebhooksPerDomain  int              `default:"10" help:"Strangers' webhooks in one registrable domain."`
 }
 
 // Defaults returns the settings of a registry that is given no flag.

@@ -37,20 +37,19 @@ func (c *MirrorConfig) Check() error {
 
 // OpenMirror opens a mirror's data directory, and listens. [Node.Run] then runs it.
 func OpenMirror(c MirrorConfig, env Environment) (*Node, error) {
-	return open(c.Listen, c.Data, env, func(n *Node, env Environment) error { return n.openMirror(c, env) })
+	return open(c.Listen, c.Data, env, func(n *Node) error { return n.openMirror(c) })
 }
 
-func (n *Node) openMirror(c MirrorConfig, env Environment) (err error) {
+func (n *Node) openMirror(c MirrorConfig) (err error) {
 	if n.DB, err = store.OpenMirror(c.Data); err != nil {
 		return err
 	}
 	n.onClose(n.DB.Close)
-	client := egress.For(c.URL)
-	n.onClose(func() error { client.Close(); return nil })
+	client := n.keep(egress.For(c.URL))
 	source := feedhttp.Follower{
 		Client: client.Client, URL: c.URL, FromCheckpoint: c.FromCheckpoint, Interval: c.Interval, Witnesses: c.Guarded(), Quorum: c.Quorum,
 	}
-	m, err := mirror.Open(n.DB, source, c.ID, env.Now, env.Logger)
+	m, err := mirror.Open(n.DB, source, c.ID, n.env.Now, n.env.Logger)
 	if err != nil {
 		return err
 	}
@@ -61,7 +60,7 @@ func (n *Node) openMirror(c MirrorConfig, env Environment) (err error) {
 			backlog["records"] = records
 		}
 	})
-	if err := n.openSite(c.Data, c.HTTP, false, m.Log, env); err != nil {
+	if err := n.openSite(c.HTTP, false, m.Log); err != nil {
 		return err
 	}
 	n.Site.Stamp = m.Stamp

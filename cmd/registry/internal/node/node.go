@@ -7,16 +7,16 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"verifeed/aggregator"
 	"verifeed/ingest"
 	"verifeed/internal/bus"
 	"verifeed/internal/durable"
 	"verifeed/internal/egress"
+	"verifeed/internal/federation"
 	"verifeed/internal/statedir"
 	"verifeed/internal/store"
 	"verifeed/publish"
+	"verifeed/publish/webhook"
 	"verifeed/web/api"
 )
 
@@ -41,11 +41,12 @@ const jobDeadline = 4
 // Open opens a registry's directories, creating a new identity if there is
 // none, and listens. [Node.Run] then runs it.
 func Open(ctx context.Context, c Config, env Environment) (*Node, error) {
-	return open(c.Listen, c.Data, env, func(n *Node, env Environment) error { return n.openRegistry(ctx, c, env) })
+	return open(c.Listen, c.Data, env, func(n *Node) error { return n.openRegistry(ctx, c) })
 }
 
-func (n *Node) openRegistry(ctx context.Context, c Config, env Environment) error {
-	state, publisher, err := n.openLog(c.Dirs, env)
+func (n *Node) openRegistry(ctx context.Context, c Config) error {
+	env := n.env
+	state, publisher, err := n.openLog(c.Dirs)
 	if err != nil {
 		return err
 	}
@@ -58,15 +59,15 @@ func (n *Node) openRegistry(ctx context.Context, c Config, env Environment) erro
 		DB: n.DB, Interval: c.PollInterval, PerHost: c.HostJobs, Deadline: jobDeadline * c.FetchTimeout,
 		Halted: func() bool { return errors.Is(publisher.Err(), store.ErrHalted) }, Now: env.Now, Logger: env.Logger,
 	}
-	queues, err := n.openBus(ctx, c, env, publisher.Log, scheduler)
+	queues, err := n.openBus(ctx, c.NATS, publisher.Log, scheduler)
 	if err != nil {
 		return err
 	}
-	client := egress.New(c.AllowNetwork)
-	n.onClose(func() error { client.Close(); return nil })
+	// Each part has a client of its own, so that a slow receiver or peer holds no connection that a feed on its host needs.
+	client := func() *egress.Client { return n.keep(egress.New(c.AllowNetwork)) }
 
 	scheduler.Bus = queues
-	worker := ingest.NewWorker(queues, client, c.FetchTimeout, c.Data, env.Logger)
+	worker := ingest.NewWorker(queues, client(), c.FetchTimeout, c.Data, env.Logger)
 	writer := &aggregator.Writer{
 		Publisher: publisher, Blocks: blocks, PollInterval: c.PollInterval, Now: env.Now, Logger: env.Logger,
 		Limits: aggregator.Limits{DailyBytes: c.DailyMiB << 20, PerAddress: c.FeedsPerAddress, PerDomain: c.FeedsPerDomain, Hubs: c.Hub},
@@ -82,31 +83,34 @@ func (n *Node) openRegistry(ctx context.Context, c Config, env Environment) erro
 	if _, err := writer.EnforceBlocks(); err != nil && publisher.Err() == nil {
 		return err
 	}
-	n.parts = append(n.parts, scheduler.Run, worker.Run, publisher.Run, func(ctx context.Context) error {
+	webhooks, err := webhook.Open(ctx, webhook.Config{
+		DB: n.DB, Log: publisher.Log, Transport: client(), Timeout: c.FetchTimeout, Retry: c.PollInterval,
+		PerAddress: c.WebhooksPerAddress, PerDomain: c.WebhooksPerDomain,
+		Blocked: func(url string) bool { return blocks.Match("", url) != "" }, Now: env.Now, Logger: env.Logger,
+	})
+	if err != nil {
+		return err
+	}
+	n.backlog("webhooks", webhooks.Backlog)
+	peers := federation.New(federation.Config{
+		Log: publisher.Log, Publisher: publisher, Intake: intake, Client: client(), Interval: c.GossipInterval, Timeout: c.FetchTimeout,
+		DailyBytes: c.DailyMiB << 20, FeedsPerPeer: c.FeedsPerPeer, Now: env.Now, Logger: env.Logger,
+	})
+	n.parts = append(n.parts, scheduler.Run, worker.Run, publisher.Run, webhooks.Run, peers.Run, func(ctx context.Context) error {
 		return queues.Runs(ctx, func(runs []*bus.Run) error { return writer.Apply(ctx, runs) })
 	})
 
-	if err := n.openSite(c.Data, c.HTTP, c.Open, publisher.Log, env); err != nil {
+	n.Controls = &api.Controls{Writer: writer, Intake: intake, Webhooks: webhooks, Peers: peers, Poke: scheduler.Poke, RotateKey: publisher.RotateKey}
+	if err := n.openSite(c.HTTP, c.Open, publisher.Log); err != nil {
 		return err
 	}
-	if err := n.openWebhooks(ctx, c, blocks, env); err != nil {
-		return err
-	}
-	n.openPeers(c, publisher, intake, env)
-	controls := api.Controls{Writer: writer, Intake: intake, Poke: scheduler.Poke, RotateKey: publisher.RotateKey}
-	api.MountFeeds(n.Site, controls)
-	n.pages.Operate(controls)
-	n.gaugeBackups(c.Data, env)
+	n.gauge("backup_age_seconds", "Time since the last `registry backup`; +Inf if there has been none.", n.backupAge)
 	n.gauge("poll_overdue_seconds", "How long the most overdue poll has waited.", func() float64 { return scheduler.Overdue().Seconds() })
 	return nil
 }
 
-func (n *Node) gauge(name, help string, value func() float64) {
-	n.metrics.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, value))
-}
-
 // openLog locks the state directory, and opens the database and its publisher.
-func (n *Node) openLog(dirs Dirs, env Environment) (*statedir.Dir, *publish.Publisher, error) {
+func (n *Node) openLog(dirs Dirs) (*statedir.Dir, *publish.Publisher, error) {
 	state, err := statedir.Open(dirs.State())
 	if err != nil {
 		return nil, nil, err
@@ -123,7 +127,7 @@ func (n *Node) openLog(dirs Dirs, env Environment) (*statedir.Dir, *publish.Publ
 		return nil, nil, err
 	}
 	n.onClose(n.DB.Close)
-	n.DB.WrapWrite, state.WrapWrite = env.WrapWrite, env.WrapWrite
-	publisher, err := publish.Open(n.DB, state, env.Now, env.Logger)
+	n.DB.WrapWrite, state.WrapWrite = n.env.WrapWrite, n.env.WrapWrite
+	publisher, err := publish.Open(n.DB, state, n.env.Now, n.env.Logger)
 	return state, publisher, err
 }

@@ -73,9 +73,9 @@ func newGossipPair(t testing.TB, agents int) *gossipPair {
 		}
 	}
 	id := addPeer(p.a, resource.PeerRequest{URL: front.URL}).FeedID
-	p.round = func() { _, err := p.a.Peers.Sync(t.Context(), id); p.a.Must(err) }
+	p.round = func() { _, err := p.a.Controls.Peers.Sync(t.Context(), id); p.a.Must(err) }
 	nodetest.Eventually(func() bool {
-		peer, err := p.a.Peers.Sync(t.Context(), id)
+		peer, err := p.a.Controls.Peers.Sync(t.Context(), id)
 		return err == nil && peerAt(p.b.Site.Log.Seq())(peer)
 	})
 	p.round()

@@ -10,10 +10,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
 
+	"verifeed/internal/egress"
 	"verifeed/internal/store"
 	"verifeed/web"
 	"verifeed/web/api"
-	"verifeed/web/ui"
 )
 
 // A Node is an open registry.
@@ -21,25 +21,24 @@ type Node struct {
 	URL  string // at which this machine reaches it
 	DB   *store.DB
 	Site *web.Site
-	// Webhooks is nil on a node that keeps none.
-	Webhooks api.Webhooks
-	// Peers is nil on a mirror.
-	Peers api.Peers
+	// Controls is nil on a mirror.
+	Controls *api.Controls
 
+	env      Environment
+	dataDir  string
 	listener net.Listener
 	health   api.Health
-	pages    *ui.Pages
 	metrics  prometheus.Registerer
 	parts    []func(context.Context) error // each runs until its context ends
 	closers  []func() error
 }
 
 // open listens, locks the data directory, and builds a node on them. If that fails, nothing stays open.
-func open(address, dataDir string, env Environment, build func(*Node, Environment) error) (_ *Node, err error) {
+func open(address, dataDir string, env Environment, build func(*Node) error) (_ *Node, err error) {
 	if env.Now == nil {
 		env.Now = time.Now
 	}
-	n := new(Node)
+	n := &Node{env: env, dataDir: dataDir}
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, n.close())
@@ -53,7 +52,7 @@ func open(address, dataDir string, env Environment, build func(*Node, Environmen
 		return nil, err
 	}
 	n.onClose(lock.Unlock)
-	if err := build(n, env); err != nil {
+	if err := build(n); err != nil {
 		return nil, err
 	}
 	return n, nil
@@ -73,6 +72,12 @@ func (n *Node) Run(ctx context.Context) error {
 		return n.Site.Serve(failed, n.listener)
 	})
 	return errors.Join(group.Wait(), n.close())
+}
+
+// keep returns a client that lasts as long as the node.
+func (n *Node) keep(client *egress.Client) *egress.Client {
+	n.onClose(func() error { client.Close(); return nil })
+	return client
 }
 
 func (n *Node) onClose(f func() error) { n.closers = append(n.closers, f) }

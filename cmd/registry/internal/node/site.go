@@ -3,17 +3,14 @@ package node
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"errors"
 	"fmt"
 	"net"
-	"os"
-	"path/filepath"
 	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
 
 	"verifeed/internal/changelog"
 	"verifeed/internal/directory"
-	"verifeed/internal/durable"
 	"verifeed/internal/search"
 	"verifeed/web"
 	"verifeed/web/api"
@@ -21,12 +18,6 @@ import (
 	"verifeed/web/nanda"
 	"verifeed/web/transport"
 	"verifeed/web/ui"
-)
-
-// The files of a data directory by which a command finds the registry beside it.
-const (
-	TokenFile = "admin.token"
-	URLFile   = "server.url"
 )
 
 func (n *Node) listen(address string) (err error) {
@@ -42,44 +33,31 @@ func (n *Node) listen(address string) (err error) {
 	return nil
 }
 
-// openSite mounts the routes that only read.
-func (n *Node) openSite(dataDir string, c HTTP, open bool, log *changelog.Log, env Environment) error {
-	token, err := ReadLine(dataDir, TokenFile)
-	if token == "" && err == nil {
-		token = rand.Text()
-		err = durable.WriteFile(filepath.Join(dataDir, TokenFile), []byte(token+"\n"))
-	}
+// openSite mounts every route that the node has.
+func (n *Node) openSite(c HTTP, open bool, log *changelog.Log) error {
+	token, err := n.advertise()
 	if err != nil {
 		return err
 	}
-	// On a full disk, reads must still be served.
-	if err := durable.WriteFile(filepath.Join(dataDir, URLFile), []byte(n.URL+"\n")); err != nil {
-		env.Logger.Warn("commands will need --server", "error", err)
-	}
-	// The token must not be sent to whoever has the port next.
-	n.onClose(func() error { _ = os.Remove(filepath.Join(dataDir, URLFile)); return nil })
-	publicURL, index := strings.TrimSuffix(cmp.Or(c.PublicURL, n.URL), "/"), search.New(n.DB, log, env.Logger)
+	publicURL, index := strings.TrimSuffix(cmp.Or(c.PublicURL, n.URL), "/"), search.New(n.DB, log, n.env.Logger)
 	n.parts = append(n.parts, index.Run)
-	n.health.Backlogs = append(n.health.Backlogs, func(_ context.Context, backlog map[string]int64) { backlog["search"] = index.Backlog() })
+	n.backlog("search", index.Backlog)
 	n.Site = web.NewSite(web.Config{
 		Log: log, Directory: directory.New(log, index, publicURL), PublicURL: publicURL, Token: token, Open: open,
-		TrustedProxies: c.TrustedProxy, RateLimit: c.RateLimit, Version: env.Version, Logger: env.Logger,
+		TrustedProxies: c.TrustedProxy, RateLimit: c.RateLimit, Version: n.env.Version, Logger: n.env.Logger,
 	})
 	transport.Mount(n.Site)
-	api.MountAgents(n.Site)
 	nanda.Mount(n.Site)
 	mcp.Mount(n.Site)
-	api.MountStatus(n.Site, &n.health)
-	n.pages = ui.Mount(n.Site, &n.health)
-	n.metrics = api.MountMetrics(n.Site, &n.health)
+	ui.Mount(n.Site, &n.health, n.Controls)
+	n.metrics = api.Mount(n.Site, &n.health, n.Controls)
 	return nil
 }
 
-// ReadLine returns the text of one of a data directory's small files, or "" if it is not there.
-func ReadLine(dataDir, name string) (string, error) {
-	data, err := os.ReadFile(filepath.Join(dataDir, name))
-	if errors.Is(err, os.ErrNotExist) {
-		return "", nil
-	}
-	return strings.TrimSpace(strings.TrimPrefix(string(data), "\uFEFF")), err
+func (n *Node) backlog(stage string, waiting func() int64) {
+	n.health.Backlogs = append(n.health.Backlogs, func(_ context.Context, backlog map[string]int64) { backlog[stage] = waiting() })
+}
+
+func (n *Node) gauge(name, help string, value func() float64) {
+	n.metrics.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, value))
 }

@@ -380,7 +380,7 @@ func TestAStrangersWebhookIsDisabledAfterADayAndForgottenAWeekLater(t *testing.T
 	first, second := failForADay(), failForADay()
 	expectCode(t, r.Call(http.MethodGet, "/v1/webhooks/"+first, nil, nil), "unknown_webhook")
 	ahead.Add(int64(8 * 24 * time.Hour))
-	if !nodetest.Eventually(func() bool { return len(r.Webhooks.List()) == 0 }) {
+	if !nodetest.Eventually(func() bool { return len(r.Controls.Webhooks.List()) == 0 }) {
 		t.Error("it is still listed")
 	}
 	r.Restart()
