@@ -63,20 +63,22 @@ type agentsShowCmd struct {
 }
 
 func (c *agentsShowCmd) Run(ctx context.Context) error {
-	_, err := report(ctx, &c.reportFlags, http.MethodGet, "/v1/agents/"+url.PathEscape(c.Name), nil, printAgent)
-	return err
+	return report(ctx, &c.reportFlags, http.MethodGet, "/v1/agents/"+url.PathEscape(c.Name), nil, printAgent)
 }
 
 func printAgent(item directory.Item) error {
 	record := item.Facts()
-	basis := record.Metadata.Basis
+	basis, entry := record.Metadata.Basis, fmt.Sprintf("entry %d of the log", item.Seq)
+	if item.Seq < 0 {
+		entry = "the snapshot at which this mirror began"
+	}
 	rows := [][]string{
 		{"agent", item.AgentID},
 		{"name", record.Label},
 		{"alias", basis.Alias},
 		{"description", web.Abridge(record.Description, 200)},
 		{"endpoint", item.Endpoint},
-		{"record", fmt.Sprintf("%s, in entry %d of the log", item.FactsHash, item.Seq)},
+		{"record", item.FactsHash + ", in " + entry},
 	}
 	if item.Feed != nil {
 		rows = append(rows, []string{"feed", fmt.Sprintf("%s; listed as of its entry %d; checked %s", item.Feed.State, basis.Source.Seq, ago(item.Feed.CheckedAt))})

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"net/url"
 	"strings"
 	"time"
 
@@ -81,12 +80,12 @@ type reportFlags struct {
 }
 
 // report calls a route, and prints its answer as JSON or as text.
-func report[T any](ctx context.Context, f *reportFlags, method, path string, body any, text func(T) error) (T, error) {
+func report[T any](ctx context.Context, f *reportFlags, method, path string, body any, text func(T) error) error {
 	answer, err := call[T](ctx, &f.serverFlags, method, path, body)
 	if err != nil {
-		return answer, err
+		return err
 	}
-	return answer, f.print(answer, func() error { return text(answer) })
+	return f.print(answer, func() error { return text(answer) })
 }
 
 // remove deletes what a path names, and then prints a line about its name.
@@ -96,45 +95,4 @@ func (f *serverFlags) remove(ctx context.Context, path, format, name string) err
 		printf(format, name)
 	}
 	return err
-}
-
-// listFlags is embedded by commands that print a list.
-type listFlags struct {
-	reportFlags
-	Limit int `placeholder:"N" help:"Print at most this many (default: all)."`
-}
-
-// printList reads every page of a list, and prints it as JSON or as a table with a row for each item.
-func printList[T any](ctx context.Context, f *listFlags, path string, query url.Values, empty string, header []string, row func(T) []string) error {
-	all, rows := api.List[T]{}, [][]string{header}
-	for count := 0; ; {
-		size := 1000
-		if f.Limit > 0 {
-			size = min(size, f.Limit-count)
-		}
-		query.Set("limit", fmt.Sprint(size))
-		page, err := call[api.List[T]](ctx, &f.serverFlags, http.MethodGet, path+"?"+query.Encode(), nil)
-		if err != nil {
-			return err
-		}
-		if all.Total, all.Next = page.Total, page.Next; f.JSON {
-			all.Items = append(all.Items, page.Items...)
-		}
-		for _, item := range page.Items {
-			rows = append(rows, row(item))
-		}
-		// A search's page may be empty, and not the last.
-		if count += len(page.Items); page.Next == "" || page.Next == query.Get("cursor") || f.Limit > 0 && count >= f.Limit {
-			break
-		}
-		query.Set("cursor", page.Next)
-	}
-	switch {
-	case f.JSON:
-		return printJSON(all)
-	case len(rows) == 1:
-		notef("%s", empty)
-		return nil
-	}
-	return printTable(rows)
 }

@@ -30,18 +30,22 @@ type feedsCmd struct {
 	Blocks  feedsBlocksCmd  `cmd:"" help:"List blocks."`
 }
 
-// oneFeed is embedded by commands about one feed.
-type oneFeed struct {
+// feedArg is embedded by commands about one feed.
+type feedArg struct {
 	Name string `arg:"" name:"did" help:"The feed's DID, short name or alias."`
-	reportFlags
 }
 
 func feedPath(name string) string { return "/v1/feeds/" + url.PathEscape(name) }
 
+// oneFeed is embedded by those of them that print its status.
+type oneFeed struct {
+	feedArg
+	reportFlags
+}
+
 // request calls one of the feed's routes, and prints the status that it answers with.
 func (c *oneFeed) request(ctx context.Context, method, action string, body any) error {
-	_, err := report(ctx, &c.reportFlags, method, feedPath(c.Name)+action, body, printStatus)
-	return err
+	return report(ctx, &c.reportFlags, method, feedPath(c.Name)+action, body, printStatus)
 }
 
 func (c *reportFlags) printStatus(s feedhttp.Status) error {
@@ -50,6 +54,14 @@ func (c *reportFlags) printStatus(s feedhttp.Status) error {
 
 // pollPatience is how long a command waits to say how a poll went.
 const pollPatience = 10 * time.Second
+
+func (c *reportFlags) poll(ctx context.Context, name string) error {
+	status, err := call[feedhttp.Status](ctx, &c.serverFlags, http.MethodPost, feedPath(name)+"/poll", nil)
+	if err != nil {
+		return err
+	}
+	return c.printPolled(ctx, status)
+}
 
 // printPolled prints a feed's status once it has been checked again, and fails if the feed does.
 func (c *reportFlags) printPolled(ctx context.Context, status feedhttp.Status) (err error) {
@@ -82,13 +94,12 @@ func (c *feedsAddCmd) Run(ctx context.Context) error {
 	switch {
 	case err != nil:
 		return err
-	case c.URL != "" && (status.State == store.New || status.State == store.Failing):
-		if status.CheckedAt != nil {
-			return (&feedsPollCmd{oneFeed{status.FeedID, c.reportFlags}}).Run(ctx)
-		}
-		return c.printPolled(ctx, status)
+	case c.URL == "" || status.State != store.New && status.State != store.Failing:
+		return c.printStatus(status)
+	case status.CheckedAt != nil:
+		return c.poll(ctx, status.FeedID)
 	}
-	return c.printStatus(status)
+	return c.printPolled(ctx, status) // a new feed is polled at once
 }
 
 type feedsListCmd struct {
@@ -97,7 +108,11 @@ type feedsListCmd struct {
 }
 
 func (c *feedsListCmd) Run(ctx context.Context) error {
-	return printList(ctx, &c.listFlags, "/v1/feeds", web.Query("state", c.State), "No feeds. Add one with `registry feeds add URL`.",
+	empty := "No feeds. Add one with `registry feeds add URL`."
+	if c.State != "" {
+		empty = "No feed is " + c.State + "."
+	}
+	return printList(ctx, &c.listFlags, "/v1/feeds", web.Query("state", c.State), empty,
 		[]string{"FEED", "STATE", "SEQ", "CHECKED", "PROBLEM", "URL"}, func(s feedhttp.Status) []string {
 			return []string{s.FeedID, s.State, seqText(s.Seq), ago(s.CheckedAt), problemCode(s.Problem), cmp.Or(s.URL, "-")}
 		})
@@ -109,13 +124,7 @@ func (c *feedsShowCmd) Run(ctx context.Context) error { return c.request(ctx, ht
 
 type feedsPollCmd struct{ oneFeed }
 
-func (c *feedsPollCmd) Run(ctx context.Context) error {
-	status, err := call[feedhttp.Status](ctx, &c.serverFlags, http.MethodPost, feedPath(c.Name)+"/poll", nil)
-	if err != nil {
-		return err
-	}
-	return c.printPolled(ctx, status)
-}
+func (c *feedsPollCmd) Run(ctx context.Context) error { return c.poll(ctx, c.Name) }
 
 type feedsPauseCmd struct{ oneFeed }
 
@@ -145,7 +154,7 @@ func (c *feedsAliasCmd) Run(ctx context.Context) error {
 }
 
 type feedsRemoveCmd struct {
-	Name string `arg:"" name:"did" help:"The feed's DID, short name or alias."`
+	feedArg
 	serverFlags
 }
 

@@ -13,7 +13,6 @@ import (
 type blockTarget struct {
 	Target string `arg:"" name:"did" help:"The agent's DID or short name, or with --domain a domain."`
 	Domain bool   `help:"It is a domain: every agent whose feed or endpoint is there, or in a subdomain."`
-	serverFlags
 }
 
 // Validate keeps a mistyped DID, or an alias, from being taken for a domain.
@@ -26,22 +25,20 @@ func (c *blockTarget) Validate() error {
 
 type feedsBlockCmd struct {
 	blockTarget
-	jsonFlag
+	reportFlags
 }
 
 func (c *feedsBlockCmd) Run(ctx context.Context) error {
-	result, err := call[api.BlockResult](ctx, &c.serverFlags, http.MethodPost, "/v1/blocks", api.Block{Target: c.Target})
-	switch {
-	case err != nil:
-		return err
-	case c.JSON:
-		return printJSON(result)
-	}
-	printf("blocked %s; feeds erased: %d", result.Target, result.Erased)
-	return nil
+	return report(ctx, &c.reportFlags, http.MethodPost, "/v1/blocks", api.Block{Target: c.Target}, func(result api.BlockResult) error {
+		printf("blocked %s; feeds erased: %d", result.Target, result.Erased)
+		return nil
+	})
 }
 
-type feedsUnblockCmd struct{ blockTarget }
+type feedsUnblockCmd struct {
+	blockTarget
+	serverFlags
+}
 
 func (c *feedsUnblockCmd) Run(ctx context.Context) error {
 	return c.remove(ctx, "/v1/blocks/"+url.PathEscape(c.Target), "unblocked %s; what was erased can be added again", c.Target)

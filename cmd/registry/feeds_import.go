@@ -6,8 +6,9 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"sync/atomic"
+	"sync"
 
+	"github.com/cheggaaa/pb/v3"
 	"golang.org/x/sync/errgroup"
 
 	"verifeed/feed/feedhttp"
@@ -17,8 +18,7 @@ import (
 
 type feedsImportCmd struct {
 	File string `arg:"" help:"A feed to a line, or - for standard input: its URL, its DID or both, then optionally an endpoint, between commas or spaces. A CSV header may name the columns url, feed_id and endpoint."`
-	serverFlags
-	jsonFlag
+	reportFlags
 }
 
 const (
@@ -39,53 +39,68 @@ func (c *feedsImportCmd) Run(ctx context.Context) error {
 	for _, name := range ignored {
 		notef("%s: the column %q is not url, feed_id or endpoint, and is ignored", c.File, name)
 	}
+	var result imported
+	if err := c.subscribe(ctx, rows, &result); err != nil {
+		return fmt.Errorf("%w; %d feeds were imported, and importing again is safe", err, result.Subscribed)
+	}
+	return failUnless(result.Failed == 0, c.print(result, func() error {
+		printf("subscribed: %d; failed: %d", result.Subscribed, result.Failed)
+		return nil
+	}))
+}
+
+type imported struct {
+	Subscribed int `json:"subscribed"`
+	Failed     int `json:"failed"`
+}
+
+// subscribe adds in batches the feeds whose DID is given, and then the others.
+func (c *feedsImportCmd) subscribe(ctx context.Context, rows []feedRow, result *imported) error {
 	bar := newProgress(int64(len(rows)))
-	var named []resource.Subscription
-	rows = slices.DeleteFunc(rows, func(row feedRow) bool {
+	defer bar.Finish()
+	var (
+		named   []resource.Subscription
+		unnamed []feedRow
+	)
+	for _, row := range rows {
 		if row.FeedID != "" {
 			named = append(named, row.Subscription)
+		} else {
+			unnamed = append(unnamed, row)
 		}
-		return row.FeedID != ""
-	})
-	var result struct {
-		Subscribed int `json:"subscribed"`
-		Failed     int `json:"failed"`
 	}
 	for batch := range slices.Chunk(named, api.MaxBatch) {
 		if _, err := call[api.BatchResult](ctx, &c.serverFlags, http.MethodPost, "/v1/feeds/batch", api.Batch{Feeds: batch}); err != nil {
-			bar.Finish()
-			return fmt.Errorf("%w; %d feeds were imported, and importing again is safe", err, result.Subscribed)
+			return err
 		}
 		result.Subscribed += len(batch)
 		bar.Add(len(batch))
 	}
-	result.Failed, err = c.addEach(ctx, rows, func() { bar.Increment() })
-	bar.Finish()
-	if result.Subscribed += len(rows) - result.Failed; err == nil && c.JSON {
-		err = printJSON(result)
-	} else if err == nil {
-		printf("subscribed: %d; failed: %d", result.Subscribed, result.Failed)
-	}
-	return failUnless(result.Failed == 0, err)
+	return c.addEach(ctx, unnamed, result, bar)
 }
 
 // addEach adds feeds that must be asked for their DID, and reports those that the registry refuses.
-func (c *feedsImportCmd) addEach(ctx context.Context, rows []feedRow, done func()) (int, error) {
-	var failed atomic.Int64
+func (c *feedsImportCmd) addEach(ctx context.Context, rows []feedRow, result *imported, bar *pb.ProgressBar) error {
+	var mu sync.Mutex
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(importsAtOnce)
 	for _, row := range rows {
 		group.Go(func() error {
-			defer done()
 			_, err := call[feedhttp.Status](ctx, &c.serverFlags, http.MethodPost, "/v1/feeds", row.Subscription)
-			if refusal, ok := errors.AsType[*feedhttp.Problem](err); !ok || refusal.Status == http.StatusUnauthorized {
+			mu.Lock()
+			defer mu.Unlock()
+			bar.Increment()
+			switch refusal, refused := errors.AsType[*feedhttp.Problem](err); {
+			case err == nil:
+				result.Subscribed++
+			case refused && refusal.Status != http.StatusUnauthorized:
+				result.Failed++
+				notef("%s: line %d: %v", c.File, row.line, err)
+			default:
 				return err
 			}
-			failed.Add(1)
-			notef("%s: line %d: %v", c.File, row.line, err)
 			return nil
 		})
 	}
-	err := group.Wait()
-	return int(failed.Load()), err
+	return group.Wait()
 }

@@ -6,14 +6,9 @@ import (
 	"verifeed/cmd/registry/internal/node"
 )
 
-type mirrorCmd struct {
-	node.MirrorConfig
-}
+type mirrorCmd struct{ node.MirrorConfig }
 
 func (c *mirrorCmd) Run(ctx context.Context) error {
-	if err := c.Check(); err != nil {
-		return usageError{err}
-	}
 	if err := checkDID("--id", c.ID); err != nil {
 		return err
 	}

@@ -29,8 +29,7 @@ func (c *peersAddCmd) Run(ctx context.Context) error {
 	if err := checkDID("--id", c.ID); err != nil {
 		return err
 	}
-	_, err := report(ctx, &c.reportFlags, http.MethodPost, "/v1/peers", resource.PeerRequest{URL: c.URL, FeedID: c.ID, Adopt: c.Adopt, Share: c.Share}, printPeer)
-	return err
+	return report(ctx, &c.reportFlags, http.MethodPost, "/v1/peers", resource.PeerRequest{URL: c.URL, FeedID: c.ID, Adopt: c.Adopt, Share: c.Share}, printPeer)
 }
 
 func printPeer(p resource.Peer) error {
@@ -69,8 +68,7 @@ type peersShowCmd struct {
 }
 
 func (c *peersShowCmd) Run(ctx context.Context) error {
-	_, err := report(ctx, &c.reportFlags, http.MethodGet, c.path(), nil, printPeer)
-	return err
+	return report(ctx, &c.reportFlags, http.MethodGet, c.path(), nil, printPeer)
 }
 
 type peersSyncCmd struct {
@@ -79,8 +77,11 @@ type peersSyncCmd struct {
 }
 
 func (c *peersSyncCmd) Run(ctx context.Context) error {
-	p, err := report(ctx, &c.reportFlags, http.MethodPost, c.path()+"/sync", nil, printPeer)
-	return failUnless(p.Problem == nil, err)
+	p, err := call[resource.Peer](ctx, &c.serverFlags, http.MethodPost, c.path()+"/sync", nil)
+	if err != nil {
+		return err
+	}
+	return failUnless(p.Problem == nil, c.print(p, func() error { return printPeer(p) }))
 }
 
 type peersRemoveCmd struct {

@@ -8,14 +8,9 @@ import (
 	"verifeed/cmd/registry/internal/node"
 )
 
-type serveCmd struct {
-	node.Config
-}
+type serveCmd struct{ node.Config }
 
 func (c *serveCmd) Run(ctx context.Context) error {
-	if err := c.Check(); err != nil {
-		return usageError{err}
-	}
 	n, err := node.Open(ctx, c.Config, environment())
 	if err != nil {
 		return err

@@ -16,30 +16,26 @@ import (
 type statusCmd struct{ reportFlags }
 
 func (c *statusCmd) Run(ctx context.Context) error {
-	status, err := report(ctx, &c.reportFlags, http.MethodGet, "/v1/status", nil, printSummary)
-	return failUnless(status.Problem == nil, err)
+	status, err := call[api.Summary](ctx, &c.serverFlags, http.MethodGet, "/v1/status", nil)
+	if err != nil {
+		return err
+	}
+	return failUnless(status.Problem == nil, c.print(status, func() error { return printSummary(status) }))
 }
 
 func printSummary(status api.Summary) error {
-	head := "none: the log is empty"
+	head := "none yet"
 	if h, err := feed.ParseHead(status.Head); err == nil {
 		head = fmt.Sprintf("entry %d, %s", h.Seq, h.Hash)
 	}
-	rows := [][]string{
-		{"log", status.FeedID},
-		{"head", head},
-		{"agents", fmt.Sprint(status.Agents)},
-		{"feeds", cmp.Or(counts(status.FeedsByState), "0")},
-		{"entries verified", fmt.Sprint(status.EntriesVerified)},
-		{"backlog", cmp.Or(counts(status.Backlog), "none")},
-	}
+	rows := [][]string{{"log", status.FeedID}, {"head", head}, {"agents", fmt.Sprint(status.Agents)}}
 	if status.Mirror != nil {
 		rows = append(rows, []string{"mirror", status.Mirror.String()})
+	} else {
+		rows = append(rows, []string{"feeds", cmp.Or(counts(status.FeedsByState), "0")}, []string{"entries verified", fmt.Sprint(status.EntriesVerified)})
 	}
-	if status.Problem != nil {
-		rows = append(rows, []string{"problem", status.Problem.Message}, []string{"cause", status.Problem.Detail})
-	}
-	return printFields(rows)
+	rows = append(rows, []string{"backlog", cmp.Or(counts(status.Backlog), "none")})
+	return printFields(append(rows, problemRows(status.Problem)...))
 }
 
 // counts lists those that are not zero.

@@ -24,8 +24,7 @@ type webhooksAddCmd struct {
 }
 
 func (c *webhooksAddCmd) Run(ctx context.Context) error {
-	_, err := report(ctx, &c.reportFlags, http.MethodPost, "/v1/webhooks", resource.WebhookRequest{URL: c.URL, Since: c.Since}, printWebhook)
-	return err
+	return report(ctx, &c.reportFlags, http.MethodPost, "/v1/webhooks", resource.WebhookRequest{URL: c.URL, Since: c.Since}, printWebhook)
 }
 
 func printWebhook(w resource.Webhook) error {
@@ -65,8 +64,7 @@ type webhooksShowCmd struct {
 }
 
 func (c *webhooksShowCmd) Run(ctx context.Context) error {
-	_, err := report(ctx, &c.reportFlags, http.MethodGet, c.path(), nil, printWebhook)
-	return err
+	return report(ctx, &c.reportFlags, http.MethodGet, c.path(), nil, printWebhook)
 }
 
 type webhooksRemoveCmd struct {

@@ -7,14 +7,9 @@ import (
 	"verifeed/internal/store"
 )
 
-type workerCmd struct {
-	node.WorkerConfig
-}
+type workerCmd struct{ node.WorkerConfig }
 
 func (c *workerCmd) Run(ctx context.Context) error {
-	if err := c.Check(); err != nil {
-		return usageError{err}
-	}
 	if err := checkDID("--id", store.FullName(c.ID)); err != nil {
 		return err
 	}

@@ -15,6 +15,9 @@ type List[T any] struct {
 	Next  string `json:"next" doc:"The cursor of the next page; empty on the last"`
 }
 
+// MaxLimit is the largest Limit of [Paging].
+const MaxLimit = 1000
+
 // Paging is the parameters of every list.
 type Paging struct {
 	Limit  int    `query:"limit" default:"100" minimum:"1" maximum:"1000"`

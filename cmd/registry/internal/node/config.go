@@ -90,8 +90,8 @@ func Defaults() (c Config) {
 	return c
 }
 
-// Check returns what is wrong with the settings.
-func (c *Config) Check() error {
+// Validate returns what is wrong with the settings.
+func (c *Config) Validate() error {
 	if min(c.PollInterval, c.FetchTimeout) < time.Millisecond || c.PollInterval > 24*time.Hour {
 		return errors.New("--poll-interval and --fetch-timeout must be 1ms at least, and the interval 24h at most")
 	}

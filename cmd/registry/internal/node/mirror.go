@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -24,15 +25,15 @@ type MirrorConfig struct {
 	HTTP
 }
 
-// Check returns what is wrong with the settings.
-func (c *MirrorConfig) Check() error {
+// Validate returns what is wrong with the settings.
+func (c *MirrorConfig) Validate() error {
 	if _, err := feedhttp.ParseURL(c.URL); err != nil {
 		return err
 	}
 	if c.Interval < time.Millisecond || c.MaxLag != 0 && c.MaxLag < 2*c.Interval {
 		return errors.New("--interval must be 1ms at least, and --max-lag twice --interval at least")
 	}
-	return c.checkHTTP()
+	return cmp.Or(c.Witnessing.Validate(), c.checkHTTP())
 }
 
 // OpenMirror opens a mirror's data directory, and listens. [Node.Run] then runs it.

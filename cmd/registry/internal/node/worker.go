@@ -20,8 +20,8 @@ type WorkerConfig struct {
 	Egress
 }
 
-// Check returns what is wrong with the settings.
-func (c *WorkerConfig) Check() error {
+// Validate returns what is wrong with the settings.
+func (c *WorkerConfig) Validate() error {
 	if c.URL == "" {
 		return errors.New("--nats must name the NATS servers that `registry serve --nats` uses")
 	}
