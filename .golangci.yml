@@ -22,7 +22,7 @@ linters:
         profiles:
           files: ["${base-path}/profiles/**", "!$test"]
           list-mode: lax
-          allow: [verifeed/internal/clock]
+          allow: [verifeed/internal/clock, verifeed/internal/egress/guard]
           deny:
             - { pkg: verifeed/internal, desc: profiles rest on feed alone }
         stages:

@@ -65,7 +65,7 @@ func TestPagesAreByteForByteTheReferences(t *testing.T) {
 		}
 		entries = append(entries, must(signer.Entry(tip, time, feed.NewCheckpoint(tip, digest))))
 		since, limit := pick(s, -1, -1, s.IntN(7)), pick(s, 7, 7, 1+s.IntN(6))
-		request := object{"seed": signer.Seed(), "time": time, "payloads": payloads, "state_digest": digest, "since": since, "limit": limit}
+		request := object{"seed": s.key.Seed(), "time": time, "payloads": payloads, "state_digest": digest, "since": since, "limit": limit}
 		if since < 0 {
 			request["since"] = nil
 		}

@@ -42,11 +42,8 @@ func newSigner(seed []byte) *Signer {
 // ID returns the feed's DID.
 func (s *Signer) ID() string { return s.id }
 
-// Seed returns the private key.
-func (s *Signer) Seed() []byte { return s.key.Seed() }
-
 // KeyFile returns the private key as a line of hex, which [ParseKey] reads.
-func (s *Signer) KeyFile() []byte { return fmt.Appendf(nil, "%x\n", s.Seed()) }
+func (s *Signer) KeyFile() []byte { return fmt.Appendf(nil, "%x\n", s.key.Seed()) }
 
 // ParseKey reads a private key as a key file holds it.
 func ParseKey(text string) (*Signer, error) {

@@ -7,7 +7,6 @@ import (
 	"net/netip"
 
 	"verifeed/feed/feedhttp"
-	"verifeed/internal/egress"
 	"verifeed/profiles/registry/subscriber"
 )
 
@@ -32,15 +31,13 @@ func (c *agentsProveCmd) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	strangers := egress.New(c.AllowNetwork)
-	defer strangers.Close()
 	var backlog backlogBar
 	log := feedhttp.Follower{
 		URL:            feedhttp.Route(server.url, "/feed"),
 		FromCheckpoint: c.FromCheckpoint, Progress: backlog.show,
 		AdoptPruned: true, // under a successor's DID, the log begins at a checkpoint
 	}
-	proof, err := subscriber.Prover{Log: log, RegistryID: c.RegistryID, FeedURL: c.Feed, Strangers: strangers.HTTP}.Prove(ctx, c.DID)
+	proof, err := subscriber.Prover{Log: log, RegistryID: c.RegistryID, FeedURL: c.Feed, AllowNetwork: c.AllowNetwork}.Prove(ctx, c.DID)
 	backlog.finish()
 	if err != nil {
 		return explainFollowing(err)

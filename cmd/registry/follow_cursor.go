@@ -93,7 +93,7 @@ func parseCursor(data []byte) (*cursorFile, error) {
 	case err != nil:
 		return nil, damaged(err)
 	case version.Format > cursorFormat:
-		return nil, fmt.Errorf("it has format %d, and this program reads format %d; upgrade the program", version.Format, cursorFormat)
+		return nil, fmt.Errorf("it has format %d and this program knows %d; run the newer release that wrote it", version.Format, cursorFormat)
 	case version.Format != cursorFormat:
 		return nil, damaged("it has no format")
 	}

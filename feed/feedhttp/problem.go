@@ -50,7 +50,8 @@ func StatusOf(err error) int {
 	return 0
 }
 
-// GetStatus returns the HTTP status.
+// GetStatus returns the HTTP status. With GetHeaders and ContentType, it lets a
+// Huma handler return a problem as its error.
 func (p *Problem) GetStatus() int { return p.Status }
 
 // GetHeaders returns the headers that go with the problem.

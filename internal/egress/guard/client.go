@@ -19,6 +19,12 @@ func Client(timeout time.Duration) *http.Client {
 	return &http.Client{Transport: shared, CheckRedirect: CheckRedirect, Timeout: timeout}
 }
 
+// Strangers returns a client for URLs that its user did not give, which must be [Permitted].
+func Strangers(allowed []netip.Prefix) *http.Client {
+	_, guarded := Transports(allowed, 0)
+	return &http.Client{Transport: guarded, CheckRedirect: CheckRedirect}
+}
+
 // A userTransport trusts the host that a request was first sent to.
 type userTransport struct {
 	trusted, guarded *http.Transport

@@ -59,8 +59,8 @@ func Snapshot(ctx context.Context, log feedhttp.Follower, e *feed.Entry) (direct
 	}
 }
 
-// CheckRecord reads a record that has the listing's digest, and checks that it
-// says what the listing says.
+// CheckRecord reads a record, and checks that it says what the listing says.
+// The caller has checked its digest, as [feedhttp.Follower.Document] does.
 func CheckRecord(data []byte, agentID string, listing registry.Listing) (*registry.Record, error) {
 	record, err := registry.ParseRecord(data)
 	switch {

@@ -6,10 +6,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
+	"net/netip"
 
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
+	"verifeed/internal/egress/guard"
 	"verifeed/profiles/registry"
 )
 
@@ -26,9 +27,9 @@ type Prover struct {
 	RegistryID string
 	// FeedURL is where the caller knows the agent's feed to be, if it does.
 	FeedURL string
-	// Strangers fetches from the URL that the agent or its record names, and
-	// should refuse private addresses. If it is nil, that URL is not fetched.
-	Strangers *http.Client
+	// AllowNetwork is the private networks to which a URL that the agent or its
+	// record names may lead. Otherwise it must be public.
+	AllowNetwork []netip.Prefix
 }
 
 // Prove checks one agent's listing. An error means that there is nothing to
@@ -122,17 +123,19 @@ func (p Prover) readFeed(ctx context.Context, h *history) {
 	if p.FeedURL != "" {
 		h.proof.FirstHand = read("the feed's given URL", p.FeedURL, feedhttp.Client{HTTP: p.Log.Client.HTTP})
 	}
+	strangers := guard.Strangers(p.AllowNetwork)
+	defer strangers.CloseIdleConnections()
 	// A feed may say that it has moved. The record's URL serves until the feed has said where it is.
 	const moves = 3
 	tried := map[string]bool{"": true, p.FeedURL: true}
 	for range moves {
 		url := cmp.Or(h.state.FeedURL, h.record.Metadata.Basis.FeedURL)
-		if tried[url] || p.Strangers == nil {
+		if tried[url] {
 			break
 		}
 		tried[url] = true
 		// Whoever runs a URL that only the record names, it may be the registry.
-		if read("the feed's own URL", url, feedhttp.Client{HTTP: p.Strangers}) && url == h.state.FeedURL {
+		if read("the feed's own URL", url, feedhttp.Client{HTTP: strangers}) && url == h.state.FeedURL {
 			h.proof.FirstHand = true
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
+	"net/netip"
 	"strings"
 	"testing"
 
@@ -119,7 +121,8 @@ func TestProve(t *testing.T) {
 			s.list(a.record())
 			s.relay(a.ID(), a)
 			c.stage(s, a)
-			proof, err := subscriber.Prover{Log: s.follower(), RegistryID: s.ID(), Strangers: http.DefaultClient}.Prove(t.Context(), a.ID())
+			loopback := []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8"), netip.MustParsePrefix("::1/128")}
+			proof, err := subscriber.Prover{Log: s.follower(), RegistryID: s.ID(), AllowNetwork: loopback}.Prove(t.Context(), a.ID())
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -128,6 +131,20 @@ func TestProve(t *testing.T) {
 				t.Errorf("got %s %s; want %s, with %s", proof.Verdict, findings, c.verdict, c.finding)
 			}
 		})
+	}
+}
+
+func TestProveDoesNotFollowAnAgentToAPrivateAddress(t *testing.T) {
+	s, a := newStage(t), newAgent("a", "add")
+	private := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("the private server was reached") }))
+	defer private.Close()
+	located, _ := capability.Locate(private.URL + "/feed")
+	a.say(located)
+	s.list(a.record())
+	s.relay(a.ID(), a)
+	proof, err := subscriber.Prover{Log: s.follower()}.Prove(t.Context(), a.ID())
+	if err != nil || !proof.OK() || proof.FirstHand || !strings.Contains(fmt.Sprint(proof.Findings), "not public") {
+		t.Errorf("got %+v, %v", proof, err)
 	}
 }
 
