@@ -24,6 +24,9 @@ const (
 
 // A Log is a database's log, as far as it has been released.
 type Log struct {
+	// Copying, if set, is the answer to a view of entries while the key in use has no head, instead of a wait.
+	Copying error
+
 	db      *store.DB
 	current atomic.Pointer[release]
 }
@@ -131,6 +134,9 @@ func Read[T any](ctx context.Context, l *Log, read func(*store.View) (T, error))
 
 func (l *Log) await(ctx context.Context, seq int64) error {
 	for r := l.current.Load(); seq != feed.NoSeq && r.key().Tip().Since() < seq; r = l.current.Load() {
+		if l.Copying != nil && r.key().Head == nil {
+			return l.Copying
+		}
 		select {
 		case <-r.superseded:
 		case <-ctx.Done():

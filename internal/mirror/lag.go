@@ -39,11 +39,13 @@ func (m *Mirror) Staleness() *Staleness {
 	return s
 }
 
+var errCopying = feedhttp.NewProblem(http.StatusServiceUnavailable, "catching_up", "The mirror has not yet caught up with the registry; try again later.")
+
 // Ready refuses until the mirror has been current, and while its lag is above maxLag, unless that is 0.
 func (m *Mirror) Ready(maxLag time.Duration) error {
 	switch lag := m.Staleness().LagSeconds; {
 	case lag == nil:
-		return feedhttp.NewProblem(http.StatusServiceUnavailable, "catching_up", "The mirror has not yet caught up with the registry; try again later.")
+		return errCopying
 	case maxLag > 0 && *lag > maxLag.Seconds():
 		return feedhttp.NewProblem(http.StatusServiceUnavailable, "stale",
 			"The mirror was last current %.1f s ago, and its --max-lag is %s. Check the registry that it follows.", *lag, maxLag)

@@ -62,6 +62,7 @@ func Open(db *store.DB, source feedhttp.Follower, feedID string, now func() time
 		keys, err := v.Keys()
 		if err == nil {
 			m.Log = changelog.New(db, keys)
+			m.Log.Copying = errCopying
 		}
 		return err
 	})

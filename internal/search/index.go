@@ -2,6 +2,7 @@ package search
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"maps"
 	"net/http"
@@ -80,7 +81,7 @@ func (x *Index) Run(ctx context.Context) error {
 	defer tick.Stop()
 	try := func(step func(context.Context) error) bool {
 		err := step(ctx)
-		if err != nil && ctx.Err() == nil {
+		if err != nil && ctx.Err() == nil && !errors.Is(err, x.log.Copying) {
 			x.logger.Error("search cannot read the directory, and will try again", "error", err)
 		}
 		return err == nil

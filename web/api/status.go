@@ -91,7 +91,7 @@ func (h *Health) Trouble(ctx context.Context) *feedhttp.Trouble {
 		return nil
 	}
 	trouble := &feedhttp.Trouble{Code: problem.Code, Message: problem.Detail}
-	if web.CallerOf(ctx).Operator {
+	if web.CallerOf(ctx).Operator && !errors.Is(cause, problem) {
 		trouble.Detail = cause.Error()
 	}
 	return trouble

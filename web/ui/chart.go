@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"cmp"
 	"slices"
 	"sort"
 	"time"
@@ -39,8 +40,8 @@ type bar struct {
 	Height int64
 }
 
-// readChart draws the span with a name, or else the shortest that holds the
-// whole log. Our timestamps never decrease, so each bar's edge is found by
+// readChart draws the span with a name, or else the shortest that holds all
+// the entries. Our timestamps never decrease, so each bar's edge is found by
 // bisection, and the cost does not grow with the entries counted.
 func readChart(v *store.View, spanName string, now time.Time) (*chart, error) {
 	last, err := v.LastSeq()
@@ -52,7 +53,9 @@ func readChart(v *store.View, spanName string, now time.Time) (*chart, error) {
 	}
 	chosen := slices.IndexFunc(spans, func(s span) bool { return s.Name == spanName })
 	if chosen < 0 {
-		age := now.Sub(issued(0))
+		first, readErr := v.FirstSeq()
+		err = cmp.Or(err, readErr)
+		age := now.Sub(issued(first))
 		chosen = sort.Search(len(spans)-1, func(i int) bool { return age < spans[i].step*time.Duration(spans[i].bars-1) })
 	}
 	c := &chart{span: spans[chosen], Spans: spans, Bars: make([]bar, spans[chosen].bars)}

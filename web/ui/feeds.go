@@ -120,10 +120,10 @@ func (f *feedsPage) read(v *store.View, after int64) (err error) {
 	}
 	var next int64
 	if f.Feeds, next, err = readFeedRows(v, f.State, after, feedsPerPage); next > 0 {
-		f.Next = link("ui/feeds", "state", f.State, "cursor", strconv.FormatInt(next, 10))
+		f.Next = link("ui/feeds", "state", f.State, "cursor", strconv.FormatInt(next, 10)) + "#feeds"
 	}
 	if after > 0 {
-		f.First = link("ui/feeds", "state", f.State)
+		f.First = link("ui/feeds", "state", f.State) + "#feeds"
 	}
 	return err
 }

@@ -263,6 +263,9 @@ func TestAFirstCopyResumesAmongItsRecords(t *testing.T) {
 			if head := m.Site.Log.Key().Head; head != nil {
 				t.Errorf("head %d is served before its records have been tried", head.Seq)
 			}
+			if code := nodetest.Code(m.get("/v1/agents", nil)); code != "catching_up" {
+				t.Errorf("during the first copy, the directory gives %q", code)
+			}
 			m.stop()
 		}
 		return false

@@ -182,7 +182,7 @@ func TestEveryLinkLeadsSomewhereAndAgentsTextStaysText(t *testing.T) {
 	}{
 		"stranger": {newVisitor(t, r.URL), public},
 		"proxy":    {newVisitor(t, prefixed.URL+"/behind/a/proxy"), public},
-		"mirror":   {newVisitor(t, m.URL), map[string]string{"/": "Last known to be current", agent: "Juggles.", "/ui/log/3": "Rests on"}},
+		"mirror":   {newVisitor(t, m.URL), map[string]string{"/": "Last current", agent: "Juggles.", "/ui/log/3": "Rests on"}},
 		"operator": {signedIn(t, r), map[string]string{"/": "2 feeds need attention", "/ui/feeds": "answered HTTP 502", "/ui/feeds?state=failing": secret}},
 	} {
 		pages := c.crawl()
@@ -352,5 +352,10 @@ func TestAMirrorsPagesLinkToNothingBeforeItsCheckpoint(t *testing.T) {
 	pages := newVisitor(t, m.URL).crawl()
 	if _, linked := pages["/ui/log/0"]; linked || !strings.Contains(pages["/ui/agents/"+early.ID()], "translate") {
 		t.Errorf("the crawl reached entry 0, or not the agent from the snapshot: %d pages", len(pages))
+	}
+	for _, text := range []string{"--from-checkpoint", "in the last 5 minutes"} {
+		if !strings.Contains(pages["/"], text) {
+			t.Errorf("the overview lacks %q", text)
+		}
 	}
 }
