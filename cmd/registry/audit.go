@@ -38,6 +38,6 @@ func printAudit(r *audit.Report) {
 		notef("The mark was not checked, as is right for a backup or a mirror. For a registry's data directory, name a readable --state-dir.")
 	}
 	if !r.OK {
-		notef("Faults found: %d. Keep this directory, and run `registry recover` with a sound backup.", int64(len(r.Faults))+r.Unlisted)
+		notef("Faults found: %d. Keep this directory, and run `registry recover` with a sound backup; give a mirror a new --data.", int64(len(r.Faults))+r.Unlisted)
 	}
 }

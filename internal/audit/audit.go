@@ -32,63 +32,6 @@ type Options struct {
 	Progress func(done, total int64)
 }
 
-// A Report is what an audit found.
-type Report struct {
-	OK          bool    `json:"ok"`
-	FeedID      string  `json:"feed_id"`
-	LogEntries  int64   `json:"log_entries"`
-	Agents      int64   `json:"agents"`
-	Records     int64   `json:"records"`
-	Checkpoints int64   `json:"checkpoints"`
-	Feeds       int64   `json:"feeds"`
-	FeedEntries int64   `json:"feed_entries"`
-	Documents   int64   `json:"documents"`
-	Evidence    int64   `json:"evidence"`
-	MarkChecked bool    `json:"mark_checked"`
-	Faults      []Fault `json:"faults"`
-	// Unlisted counts the faults past the first maxFaults.
-	Unlisted int64 `json:"unlisted_faults,omitzero"`
-}
-
-// A Fault is one thing that is wrong.
-type Fault struct {
-	Part Part `json:"part"`
-	// FeedID is the agent's feed or the peer's log that Seq belongs to, or "" for our log.
-	FeedID  string `json:"feed_id,omitzero"`
-	Seq     *int64 `json:"seq"` // the first that is bad, if the fault has a place
-	Message string `json:"message"`
-}
-
-func (f Fault) String() string {
-	place := cmp.Or(f.FeedID, "the log")
-	if f.Seq != nil {
-		place += fmt.Sprintf(", seq %d", *f.Seq)
-	} else if f.FeedID == "" {
-		return fmt.Sprintf("%s: %s", f.Part, f.Message)
-	}
-	return fmt.Sprintf("%s: %s: %s", f.Part, place, f.Message)
-}
-
-// A Part is the kind of thing that is at fault.
-type Part string
-
-// The parts.
-const (
-	Entry      Part = "entry"
-	Head       Part = "head"
-	Mark       Part = "mark"
-	Checkpoint Part = "checkpoint"
-	Snapshot   Part = "snapshot"
-	Directory  Part = "directory"
-	Record     Part = "record"
-	Feed       Part = "feed"
-	Fold       Part = "fold"
-	Document   Part = "document"
-	Evidence   Part = "evidence"
-	Totals     Part = "totals"
-	Database   Part = "database"
-)
-
 const (
 	maxFaults = 1000
 	// rowsAtOnce is how many agents, feeds or proofs one transaction reads.
@@ -134,7 +77,10 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 	start(a.checkTables)
 	start(a.checkEvidence)
 	start(a.checkPeers)
-	a.eachFeed(func(n int64) { start(func() { a.checkFeed(n) }) })
+	eachRow(a, (*store.View).FeedRows, func(n int64) int64 {
+		start(func() { a.checkFeed(n) })
+		return n
+	})
 	_ = workers.Wait() // jobs report faults, not errors
 	a.checkVerified()
 
@@ -203,6 +149,20 @@ func (a *auditor) view(read func(*store.View) error) bool {
 	return err == nil
 }
 
+// eachRow reads a table a few rows to a transaction, and visits each between
+// transactions. visit returns the row's number.
+func eachRow[T any](a *auditor, read func(v *store.View, after int64, limit int) ([]T, error), visit func(T) int64) {
+	var (
+		rows  []T
+		after int64
+	)
+	for a.view(func(v *store.View) (err error) { rows, err = read(v, after, rowsAtOnce); return err }) && len(rows) > 0 {
+		for _, row := range rows {
+			after = visit(row)
+		}
+	}
+}
+
 // checkTables finds damage to what no hash covers, such as an index.
 func (a *auditor) checkTables() {
 	var tables []string
@@ -213,22 +173,19 @@ func (a *auditor) checkTables() {
 }
 
 func (a *auditor) checkEvidence() {
-	var proofs []store.Evidence
-	for after := int64(0); a.view(func(v *store.View) (err error) {
-		proofs, err = v.Evidence("", after, rowsAtOnce)
-		return err
-	}) && len(proofs) > 0; {
-		for _, e := range proofs {
-			after = e.N
-			a.report.Evidence++
-			switch v := feed.Check(e.Proof, feed.Expected{FeedID: e.FeedID}); {
-			case !v.OK:
-				a.fault(Evidence, e.FeedID, e.Seq, "%s", v.Message)
-			case v.Kind != feed.KindEvidence || *v.Seq != e.Seq:
-				a.fault(Evidence, e.FeedID, e.Seq, "it does not prove a fork at this seq")
-			}
-		}
+	all := func(v *store.View, after int64, limit int) ([]store.Evidence, error) {
+		return v.Evidence("", after, limit)
 	}
+	eachRow(a, all, func(e store.Evidence) int64 {
+		a.report.Evidence++
+		switch v := feed.Check(e.Proof, feed.Expected{FeedID: e.FeedID}); {
+		case !v.OK:
+			a.fault(Evidence, e.FeedID, e.Seq, "%s", v.Message)
+		case v.Kind != feed.KindEvidence || *v.Seq != e.Seq:
+			a.fault(Evidence, e.FeedID, e.Seq, "it does not prove a fork at this seq")
+		}
+		return e.N
+	})
 }
 
 // checkVerified can only bound the counter, which also counts entries since deleted.

@@ -11,20 +11,24 @@ import (
 
 // compareAgents compares the directory's tables with the fold of the log.
 func (l *logAudit) compareAgents() {
-	for after, more := int64(0), true; more && l.current(func(v *store.View) error {
+	after, more := int64(0), true
+	compareSome := func(v *store.View) error {
 		agents, err := v.AllAgents(after, rowsAtOnce)
 		for i := 0; i < len(agents) && err == nil; i++ {
 			after, err = agents[i].N, l.compareAgent(v, &agents[i])
 		}
-		if more = len(agents) == rowsAtOnce; !more && err == nil && !l.damaged {
-			for id, word := range l.agents {
-				if !word.compared {
-					l.fault(Directory, "", word.seq, "%s is not in the directory", id)
-				}
-			}
-		}
+		more = len(agents) == rowsAtOnce
 		return err
-	}); {
+	}
+	for more {
+		if !l.current(compareSome) {
+			return
+		}
+	}
+	for id, word := range l.agents {
+		if !word.compared && !l.damaged {
+			l.fault(Directory, "", word.seq, "%s is not in the directory", id)
+		}
 	}
 }
 

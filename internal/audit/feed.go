@@ -12,18 +12,6 @@ import (
 	"verifeed/profiles/registry"
 )
 
-func (a *auditor) eachFeed(check func(n int64)) {
-	var rows []int64
-	for after := int64(0); a.view(func(v *store.View) (err error) {
-		rows, err = v.FeedRows(after, rowsAtOnce)
-		return err
-	}) && len(rows) > 0; {
-		for _, after = range rows {
-			check(after)
-		}
-	}
-}
-
 // A feedAudit follows an agent's feed, and folds it again.
 type feedAudit struct {
 	chain

@@ -63,10 +63,11 @@ func (l *link) runErrands(ctx context.Context, p *store.Peer) (left bool, failur
 		}
 		err = l.commit(func(tx *store.Tx) (err error) {
 			for i := 0; i < len(errands) && err == nil; i++ {
-				if done[i] {
-					err = tx.DeleteErrand(l.n, errands[i].FeedID)
+				if e := &errands[i]; done[i] {
+					err = tx.DeleteErrand(l.n, e.FeedID)
 				} else {
-					err, left = tx.PutErrand(l.n, &errands[i]), left || errands[i].Tries == 0 && !errands[i].DueAt.After(l.Now())
+					err = tx.PutErrand(l.n, e)
+					left = left || e.Tries == 0 && !e.DueAt.After(l.Now())
 				}
 			}
 			return err

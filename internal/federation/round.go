@@ -56,11 +56,10 @@ func (l *link) round(ctx context.Context) (more bool) {
 		return false
 	}
 	p.Adopt = p.Adopt && !forked
-	if more, err = l.exchangeAll(ctx, p); err != nil {
-		l.report(gossipPart, err)
+	more, err = l.exchangeAll(ctx, p)
+	if l.report(gossipPart, err); err != nil {
 		return false
 	}
-	l.report(gossipPart, nil)
 	before := l.proofs(ctx)
 	left, err := l.runErrands(ctx, p)
 	if err != nil {
@@ -141,19 +140,4 @@ func (l *link) exchange(ctx context.Context, p *store.Peer) (more bool, err erro
 	more = more || answer.More && next.Heard > p.Heard
 	*p = next
 	return more, nil
-}
-
-// lacks reports whether a head shows that the peer's relay may have something for us.
-func (f *finding) lacks(adopt bool) bool {
-	switch {
-	case f.head == nil || f.fork != nil || f.own || f.peer != nil:
-		return false
-	case f.agent == nil:
-		return adopt && f.head.Verify() == nil
-	case !f.listens():
-		return false
-	case f.head.Seq > f.agent.Cursor.At.Since():
-		return f.head.Verify() == nil
-	}
-	return f.agent.Missing > 0 && f.head.Position() == f.agent.Cursor.At
 }

@@ -28,7 +28,7 @@ func (c *WorkerConfig) Validate() error {
 	if c.Slots < fewestSlots || c.FetchTimeout < time.Millisecond {
 		return fmt.Errorf("--slots must be %d at least, and --fetch-timeout 1ms", fewestSlots)
 	}
-	return c.Cluster.Check()
+	return c.Check()
 }
 
 // RunWorker does a registry's jobs until ctx ends. It keeps no file: a large

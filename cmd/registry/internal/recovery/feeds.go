@@ -12,6 +12,9 @@ import (
 	"verifeed/profiles/registry"
 )
 
+// rowsAtOnce is how many feeds or agents are read at a time.
+const rowsAtOnce = 1000
+
 // events are the reasons for which the tail, the log after the backup, has deregistered an agent.
 type events struct{ unsubscribed, blocked, forked bool }
 
@@ -87,7 +90,8 @@ func (r *recovery) applyTo(tx *store.Tx, id string) error {
 	if err != nil {
 		return err
 	}
-	if f = cmp.Or(f, store.NewFeed(id)); agent.Reason == registry.Unsubscribed {
+	f = cmp.Or(f, store.NewFeed(id))
+	if agent.Reason == registry.Unsubscribed {
 		if err := tx.SaveFeed(f); err != nil { // so that one the backup never knew also counts as removed
 			return err
 		}
@@ -150,4 +154,18 @@ func (r *recovery) applyRecord(tx *store.Tx, f *store.Feed, agent *store.Agent) 
 		return tx.SaveFeed(holder)
 	}
 	return err
+}
+
+func eachFeed(v *store.View, visit func(*store.Feed) error) error {
+	for after := int64(0); ; {
+		feeds, err := v.Feeds("", after, rowsAtOnce)
+		if err != nil || len(feeds) == 0 {
+			return err
+		}
+		for i := range feeds {
+			if after, err = feeds[i].N, visit(&feeds[i]); err != nil {
+				return err
+			}
+		}
+	}
 }

@@ -19,7 +19,7 @@ func (r *recovery) heal(db *store.DB, name string) error {
 		}
 		// A log that is about to be given up needs no heads.
 		faults := slices.DeleteFunc(report.Faults, func(f audit.Fault) bool {
-			return f.Part == audit.Head && f.FeedID == "" && r.NewKeyBecause != "" && name == "rebuilt"
+			return f.Part == audit.Head && f.FeedID == "" && r.NewKeyBecause != "" && name == rebuilt
 		})
 		if len(faults) == 0 {
 			return nil

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"verifeed/feed"
-	"verifeed/feed/feedhttp"
 	"verifeed/internal/mirror"
 	"verifeed/internal/store"
 	"verifeed/profiles/registry"
@@ -30,16 +29,18 @@ func (r *recovery) findRecords(tx *store.Tx) error {
 
 // eachWant visits, once each, the agents whose current record is still wanted.
 func (r *recovery) eachWant(tx *store.Tx, visit func(*store.Tx, *store.Agent) error) error {
-	for err := tx.WantAgain(); ; {
-		var wants []store.Want
-		if err == nil {
-			wants, err = tx.Wants(time.Time{}, feedhttp.MaxBulk)
-		}
+	if err := tx.WantAgain(); err != nil {
+		return err
+	}
+	for {
+		wants, err := tx.Wants(time.Time{}, rowsAtOnce)
 		if err != nil || len(wants) == 0 {
 			return err
 		}
-		for i := 0; i < len(wants) && err == nil; i++ {
-			err = cmp.Or(r.ctx.Err(), tx.Postpone(&wants[i], r.now), visit(tx, &wants[i].Agent))
+		for i := range wants {
+			if err := cmp.Or(r.ctx.Err(), tx.Postpone(&wants[i], r.now), visit(tx, &wants[i].Agent)); err != nil {
+				return err
+			}
 		}
 	}
 }

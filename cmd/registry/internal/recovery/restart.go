@@ -27,7 +27,7 @@ func (r *recovery) startAgain(old *store.DB, relist bool) error {
 	if err := cmp.Or(err, next.ResetMark()); err != nil {
 		return err
 	}
-	db, err := r.stage(r.work("rebuilt"), "restarted")
+	db, err := r.stage(r.work(rebuilt), restarted)
 	if err != nil {
 		return err
 	}
@@ -46,7 +46,7 @@ func (r *recovery) startAgain(old *store.DB, relist bool) error {
 		err = old.View(r.ctx, func(v *store.View) error { return r.relist(v, publisher) })
 	}
 	if err == nil {
-		err = r.heal(db, "restarted")
+		err = r.heal(db, restarted)
 	}
 	if err == nil {
 		err = r.finish(db)
@@ -55,7 +55,7 @@ func (r *recovery) startAgain(old *store.DB, relist bool) error {
 		return err
 	}
 	return r.state.StartAgain(next, "replaced-"+store.Stamp(r.now), func() (err error) {
-		r.Replaced, err = store.Replace(r.Data, r.work("restarted"), r.now)
+		r.Replaced, err = store.Replace(r.Data, r.work(restarted), r.now)
 		return err
 	})
 }
@@ -74,9 +74,8 @@ func (r *recovery) awaitFreshHead(tx *store.Tx, f *store.Feed) error {
 
 // relist registers the old log's agents whose records are in hand, in their order.
 func (r *recovery) relist(old *store.View, publisher *publish.Publisher) error {
-	const atOnce = 1000
 	for after := int64(0); ; {
-		agents, err := old.Agents(store.Filter{}, after, atOnce)
+		agents, err := old.Agents(store.Filter{}, after, rowsAtOnce)
 		if err != nil || len(agents) == 0 {
 			return err
 		}
