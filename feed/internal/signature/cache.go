@@ -8,7 +8,7 @@ import (
 
 const (
 	cachePoints = 16 << 20 / 160 // 16 MiB
-	keptWidth   = 5              // narrower tables are those of a few entries, and are not kept
+	longRun     = 32             // signatures; the table of a shorter run is not kept
 )
 
 // A cache keeps the tables of keys that have signed long runs. A table is built
@@ -23,7 +23,7 @@ var tables = cache{byKey: map[[32]byte]*table{}}
 
 // get returns a table of the key's negation that is at least this wide. It is
 // nil if the key is no point, or if width is 0 and none is kept.
-func (c *cache) get(key [32]byte, width int) *table {
+func (c *cache) get(key [32]byte, width int, keep bool) *table {
 	c.mu.Lock()
 	t := c.byKey[key]
 	c.mu.Unlock()
@@ -34,7 +34,7 @@ func (c *cache) get(key [32]byte, width int) *table {
 	if err != nil {
 		return nil
 	}
-	if t = newTable(a.Negate(a), width); width >= keptWidth {
+	if t = newTable(a.Negate(a), width); keep {
 		c.keep(key, t)
 	}
 	return t

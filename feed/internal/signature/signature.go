@@ -25,7 +25,7 @@ type Verifier struct {
 // For returns a verifier that is about to check n signatures.
 func For(key ed25519.PublicKey, n int) Verifier {
 	v := Verifier{key: [ed25519.PublicKeySize]byte(key)}
-	v.minusA = tables.get(v.key, widthFor(n))
+	v.minusA = tables.get(v.key, widthFor(n), n >= longRun)
 	return v
 }
 
@@ -46,9 +46,9 @@ func (v Verifier) Leading(n int, signed func(i int) (message, sig []byte)) int {
 		}
 		return n
 	}
-	claims, scratch := make([]claim, n), make([]term, 0, rows(baseWidth)+rows(v.minusA.width))
+	claims := make([]claim, n)
 	for i := range claims {
-		if message, sig := signed(i); !v.compute(&claims[i], scratch, message, sig) {
+		if message, sig := signed(i); !v.compute(&claims[i], message, sig) {
 			return leadingTrue(claims[:i])
 		}
 	}
@@ -63,7 +63,7 @@ type claim struct {
 }
 
 // compute fills in a signature's claim, unless the signature is ill-formed.
-func (v *Verifier) compute(c *claim, scratch []term, message, sig []byte) bool {
+func (v *Verifier) compute(c *claim, message, sig []byte) bool {
 	if len(sig) != ed25519.SignatureSize {
 		return false
 	}
@@ -71,13 +71,15 @@ func (v *Verifier) compute(c *claim, scratch []term, message, sig []byte) bool {
 	if err != nil {
 		return false
 	}
-	sum := sha512.New()
-	sum.Write(sig[:32])
-	sum.Write(v.key[:])
-	sum.Write(message)
-	k, _ := edwards25519.NewScalar().SetUniformBytes(sum.Sum(make([]byte, 0, sha512.Size))) // fails only on a wrong length
-	c.r = [32]byte(sig)
-	total(&c.point, v.minusA.appendTerms(base().appendTerms(scratch, s), k))
+	hash := sha512.New()
+	hash.Write(sig[:32])
+	hash.Write(v.key[:])
+	hash.Write(message)
+	k, _ := edwards25519.NewScalar().SetUniformBytes(hash.Sum(make([]byte, 0, sha512.Size))) // fails only on a wrong length
+	var total sum
+	base().multiply(&total, s)
+	v.minusA.multiply(&total, k)
+	c.point, c.r = total.result(), [32]byte(sig)
 	return true
 }
 

@@ -78,8 +78,10 @@ func craft(seed, message []byte, keyShape, rShape byte) (key, sig []byte) {
 
 func withWidth(key []byte, width int) Verifier {
 	c := cache{byKey: map[[32]byte]*table{}}
-	return Verifier{[32]byte(key), c.get([32]byte(key), width)}
+	return Verifier{[32]byte(key), c.get([32]byte(key), width, false)}
 }
+
+var widths = []int{ladderWidth, minWidth, maxWidth}
 
 func TestCrookedSignaturesGetTheStandardVerdict(t *testing.T) {
 	var shapes []byte
@@ -88,10 +90,13 @@ func TestCrookedSignaturesGetTheStandardVerdict(t *testing.T) {
 	}
 	shapes = append(shapes, 0, 1, 2, 3, 4, 5, 6, 7)
 	verdicts := map[bool]int{}
-	for i, keyShape := range shapes {
+	for i, keyShape := range slices.Repeat(shapes, 2) {
 		seed := []byte{keyShape}
 		_, key := crooked(keyShape, seed)
-		v := withWidth(key, 3+i%(maxWidth-2))
+		v := withWidth(key, ladderWidth)
+		if i >= len(shapes) {
+			v = withWidth(key, minWidth+i%2)
+		}
 		for _, rShape := range shapes {
 			for m := range byte(6) {
 				message := []byte{m, rShape}
@@ -115,7 +120,7 @@ func TestCrookedSignaturesGetTheStandardVerdict(t *testing.T) {
 
 func TestEveryBitOfASignatureCounts(t *testing.T) {
 	key, sig := craft(nil, nil, 0, 0)
-	v := withWidth(key, 6)
+	v := withWidth(key, ladderWidth)
 	for bit := range 8 * len(sig) {
 		flipped := slices.Clone(sig)
 		if flipped[bit/8] ^= 1 << (bit % 8); v.Verify(nil, flipped) || !v.Verify(nil, sig) {
@@ -140,16 +145,20 @@ func TestTablesMultiplyAtTheEdgesOfDigits(t *testing.T) {
 	}
 	_, encoded := crooked(1)
 	p := must(new(edwards25519.Point).SetBytes(encoded))
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 200 {
+		scalars = append(scalars, scalarOf(fmt.Append(nil, random.Uint64())).Bytes())
+	}
 	var all []*table
-	for width := 3; width <= baseWidth; width++ {
+	for _, width := range append(widths, baseWidth) {
 		all = append(all, newTable(p, width))
 	}
 	for _, raw := range scalars {
 		s := must(edwards25519.NewScalar().SetCanonicalBytes(raw))
 		want := new(edwards25519.Point).ScalarMult(s, p)
 		for _, table := range all {
-			got := edwards25519.NewIdentityPoint()
-			if total(got, table.appendTerms(nil, s)); got.Equal(want) != 1 {
+			var got sum
+			if table.multiply(&got, s); new(got.result()).Equal(want) != 1 {
 				t.Fatalf("width %d, scalar %x", table.width, raw)
 			}
 		}
@@ -160,7 +169,7 @@ func TestLeadingStopsAtTheFirstBadSignature(t *testing.T) {
 	key, good := craft(nil, nil, 0, 0)
 	_, wrong := craft(nil, []byte("other"), 0, 0)
 	random := rand.New(rand.NewPCG(1, 2))
-	for _, v := range []Verifier{withWidth(key, 0), withWidth(key, 5)} {
+	for _, v := range []Verifier{withWidth(key, 0), withWidth(key, ladderWidth), withWidth(key, minWidth)} {
 		for range 100 {
 			sigs := make([][]byte, random.IntN(12))
 			want := len(sigs)
@@ -179,17 +188,17 @@ func TestLeadingStopsAtTheFirstBadSignature(t *testing.T) {
 func TestTheCacheIsBoundedAndKeepsOnlyLongRuns(t *testing.T) {
 	c := cache{byKey: map[[32]byte]*table{}}
 	keyOf := func(i int) [32]byte { _, key := crooked(0, []byte{byte(i)}); return [32]byte(key) }
-	if c.get(keyOf(0), widthFor(1)) != nil || c.get(keyOf(0), widthFor(6)) == nil || len(c.byKey) > 0 {
+	if c.get(keyOf(0), widthFor(1), false) != nil || c.get(keyOf(0), widthFor(6), false) == nil || len(c.byKey) > 0 {
 		t.Fatal("a lone signature needs no table, and a short run leaves none")
 	}
 	var workers sync.WaitGroup
 	for i := range 40 {
-		workers.Go(func() { c.get(keyOf(i), widthFor(100)); c.get(keyOf(i), widthFor(1000)) })
+		workers.Go(func() { c.get(keyOf(i), widthFor(100), true); c.get(keyOf(i), widthFor(1000), true) })
 	}
 	workers.Wait()
 	held := 0
 	for key, table := range c.byKey {
-		if held += len(table.points); c.get(key, 0) != table {
+		if held += len(table.points); c.get(key, 0, false) != table {
 			t.Error("a kept table was not used")
 		}
 	}
@@ -219,7 +228,7 @@ func FuzzVerify(f *testing.F) {
 		if ed25519.Verify(key, message, sig) {
 			want = 2
 		}
-		if got := withWidth(key, 3+int(width)%(maxWidth-2)).Leading(2, func(int) ([]byte, []byte) { return message, sig }); got != want {
+		if got := withWidth(key, widths[int(width)%len(widths)]).Leading(2, func(int) ([]byte, []byte) { return message, sig }); got != want {
 			t.Fatalf("key %x, message %x, signature %x: %d valid, want %d", key, message, sig, got, want)
 		}
 	})

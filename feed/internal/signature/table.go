@@ -10,6 +10,7 @@ import (
 const (
 	scalarBits = 253
 	baseWidth  = 10 // 2 MiB, shared by all keys
+	minWidth   = 7  // a ladder is cheaper than any narrower table
 	maxWidth   = 8  // 640 KiB
 )
 
@@ -20,11 +21,9 @@ type table struct {
 	points []edwards25519.Point
 }
 
-var identity = edwards25519.NewIdentityPoint()
-
 var base = sync.OnceValue(func() *table { return newTable(edwards25519.NewGeneratorPoint(), baseWidth) })
 
-func rows(width int) int   { return (scalarBits + width - 1) / width }
+func rows(width int) int   { return scalarBits/width + 1 }
 func points(width int) int { return rows(width) << (width - 1) }
 
 // widthFor returns the width at which building a table and checking n
@@ -32,10 +31,14 @@ func points(width int) int { return rows(width) << (width - 1) }
 func widthFor(n int) (best int) {
 	const untabled = 250 // what ed25519.Verify costs, counted in additions
 	least := n * untabled
-	for width := 3; width <= maxWidth; width++ {
-		if cost := points(width) + n*(rows(width)+rows(baseWidth)); cost < least {
+	consider := func(width, each int) {
+		if cost := points(width) + n*(each+rows(baseWidth)); cost < least {
 			best, least = width, cost
 		}
+	}
+	consider(ladderWidth, ladderCost)
+	for width := minWidth; width <= maxWidth; width++ {
+		consider(width, rows(width))
 	}
 	return best
 }
@@ -53,49 +56,40 @@ func newTable(p *edwards25519.Point, width int) *table {
 	return t
 }
 
-// A term is a point to add or subtract.
-type term struct {
-	point    *edwards25519.Point
-	negative bool
+// digits is a scalar's bytes, with room to read past the last.
+type digits [32 + 3]byte
+
+func (d *digits) at(bit, width int) int {
+	return int(binary.LittleEndian.Uint32(d[bit/8:])>>(bit%8)) & (1<<width - 1)
 }
 
-// appendTerms appends the terms of [s]P. The digits add up to s as an integer, not
+// multiply adds [scalar]P to a sum. The digits add up to the scalar as an integer, not
 // just modulo the group's order, so a small-order component of P is multiplied rightly.
-func (t *table) appendTerms(terms []term, s *edwards25519.Scalar) []term {
-	var bytes [32 + 3]byte
-	copy(bytes[:], s.Bytes())
-	// The last digit carries nothing: s is below 2^252, or has zeros under that bit.
+func (t *table) multiply(total *sum, scalar *edwards25519.Scalar) {
+	var s digits
+	if copy(s[:], scalar.Bytes()); t.width == ladderWidth {
+		t.climb(total, s)
+		return
+	}
+	var (
+		terms    [scalarBits/minWidth + 1]edwards25519.Point
+		negative [len(terms)]bool
+		n        int
+	)
+	// The terms are copied out first, so that the processor waits for memory once for all of them.
+	// The last digit carries nothing: its top bit is beyond the scalar's.
 	half, carry := 1<<(t.width-1), 0
 	for row := range rows(t.width) {
-		bit := row * t.width
-		digit := int(binary.LittleEndian.Uint32(bytes[bit/8:])>>(bit%8))&(2*half-1) + carry
+		digit := s.at(row*t.width, t.width) + carry
 		if carry = 0; digit > half {
 			carry = 1
 		}
 		if digit -= carry << t.width; digit != 0 {
-			terms = append(terms, term{&t.points[row*half+max(digit, -digit)-1], digit < 0})
+			terms[n], negative[n] = t.points[row*half+max(digit, -digit)-1], digit < 0
+			n++
 		}
 	}
-	return terms
-}
-
-// total sets sum to the sum of terms. They are copied from their tables a
-// handful at a time, so that the processor waits for memory once for all of them.
-func total(sum *edwards25519.Point, terms []term) {
-	var near [32]edwards25519.Point
-	sum.Set(identity)
-	for len(terms) > 0 {
-		handful := terms[:min(len(terms), len(near))]
-		terms = terms[len(handful):]
-		for i, term := range handful {
-			near[i].Set(term.point)
-		}
-		for i, term := range handful {
-			if term.negative {
-				sum.Subtract(sum, &near[i])
-			} else {
-				sum.Add(sum, &near[i])
-			}
-		}
+	for i := range n {
+		total.add(&terms[i], negative[i])
 	}
 }
