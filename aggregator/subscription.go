@@ -62,11 +62,15 @@ func (s *subscription) settle() error {
 	var record *registry.Record
 	if s.fold != nil {
 		var err error
-		if record, err = s.settleFold(); err != nil {
+		if record, err = s.makeRecord(); err != nil {
 			return err
 		}
 	}
-	if err := s.list(record); err != nil {
+	listed, err := s.list(record)
+	if err == nil && s.fold != nil {
+		err = s.tx.SaveFold(s.N, s.fold, listed)
+	}
+	if err != nil {
 		return err
 	}
 	if s.Missing == 0 {
@@ -96,8 +100,8 @@ func (s *subscription) isNews() bool {
 	return s.Cursor.Reached != nil && (s.Cursor.Reached != s.was.Cursor.Reached || s.Missing < s.was.Missing || s.Restoring != s.was.Restoring) || changed
 }
 
-// settleFold stores the fold with its documents, and returns the record that they make.
-func (s *subscription) settleFold() (*registry.Record, error) {
+// makeRecord stores the documents that the fold names, and returns the record that they make.
+func (s *subscription) makeRecord() (*registry.Record, error) {
 	shelf, err := s.openShelf()
 	if err == nil && s.Restoring {
 		err = s.restore(shelf)
@@ -117,44 +121,45 @@ func (s *subscription) settleFold() (*registry.Record, error) {
 	if s.State == store.Failing && !s.Polled() {
 		s.follow(feedhttp.Trouble{}) // no poll will come to say that it has recovered
 	}
-	return record, s.tx.SaveFold(s.N, s.fold)
+	return record, nil
 }
 
 // list publishes a record, unless it is nil, or the agent must not be listed.
-func (s *subscription) list(record *registry.Record) error {
+// It returns the digest of one that the log now commits to, and otherwise "".
+func (s *subscription) list(record *registry.Record) (digest string, err error) {
 	if s.State != store.Blocked && (record != nil || s.URL != s.was.URL) {
 		urls := []string{s.URL, s.Located}
 		if record != nil {
 			urls = append(urls, record.Endpoint())
 		}
 		if target := s.Blocks.Match(s.ID, urls...); target != "" {
-			return s.block(target)
+			return "", s.block(target)
 		}
 	}
 	if record == nil || !s.Active() && s.State != store.Paused {
-		return nil
+		return "", nil
 	}
 	if err := s.lift(record); err != nil || s.Hold != nil {
-		return err
+		return "", err
 	}
 	if len(record.Skills) == 0 {
-		return s.delist(registry.NoCapabilities)
+		return "", s.delist(registry.NoCapabilities)
 	}
 	// An agent is registered at a signed head, so that a backlog never lists what was withdrawn long ago.
 	if !s.Cursor.Complete() && s.Cursor.Reached == s.was.Cursor.Reached {
 		if agent, err := s.tx.Agent(s.ID); err != nil || agent == nil || !agent.Listed {
-			return err
+			return "", err
 		}
 	}
 	body, err := feed.Marshal(record)
 	if err != nil {
-		return err
+		return "", err
 	}
 	appended, err := s.publish(store.Update{AgentID: s.ID, Record: record, Body: body})
 	if appended {
 		s.charge(len(body))
 	}
-	return err
+	return feed.Digest(body), err
 }
 
 func (s *subscription) delist(reason string) error {

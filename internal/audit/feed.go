@@ -97,7 +97,8 @@ func (f *feedAudit) compare(v *store.View) error {
 		return err
 	}
 	record := registry.NewRecord(f.ID, &f.fold, facts, registry.Settings{Endpoint: f.Endpoint, Alias: f.Alias})
-	if stored, err := v.Fold(f.N); err != nil || !sameJSON(stored, &f.fold) {
+	stored, err := v.Fold(f.N)
+	if stored.Describe(facts); err != nil || !sameJSON(stored, &f.fold) {
 		f.fault(Fold, f.ID, firstDifference(stored, &f.fold), "the stored fold is not that of the feed's entries")
 	}
 	return f.compareListing(v, record)

@@ -6,7 +6,6 @@ import (
 
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
-	"verifeed/profiles/capability"
 )
 
 // runSize is the size at which a row of entries is closed: large enough that a
@@ -102,18 +101,6 @@ func (v *View) Relay(f *Feed, since int64, limit int) (feedhttp.Served, error) {
 	page := newPageBuilder(f.ID, since, limit, f.Cursor.Reached)
 	err := v.EachEntry(f.N, since, page.add)
 	return page.finish(), err
-}
-
-// Fold returns the fold of a feed's entries.
-func (v *View) Fold(n int64) (*capability.State, error) {
-	state := new(capability.State)
-	_, err := v.row(`SELECT state FROM folds WHERE feed = ?`, args{n}, asJSON[capability.State]{state})
-	return state, err
-}
-
-// SaveFold stores the fold of a feed's entries.
-func (tx *Tx) SaveFold(n int64, state *capability.State) error {
-	return tx.exec(`INSERT INTO folds VALUES (?, ?) ON CONFLICT DO UPDATE SET state = excluded.state`, n, asJSON[capability.State]{state})
 }
 
 // Skips returns a feed's latest skipped entries, oldest first.

@@ -155,8 +155,9 @@ CREATE TABLE runs (
 
 -- Rows are in the order of their arrival, which fills pages. That of feeds would split them.
 CREATE TABLE folds (
-  feed  INTEGER NOT NULL UNIQUE,
-  state BLOB NOT NULL -- a capability.State, as JSON
+  feed   INTEGER NOT NULL UNIQUE,
+  state  BLOB NOT NULL, -- a capability.State, as JSON
+  record TEXT NOT NULL  -- the digest of the record that has its skills, or ''
 ) STRICT;
 
 -- A feed's latest skipped entries.

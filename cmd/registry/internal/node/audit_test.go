@@ -148,7 +148,7 @@ func TestAuditNamesTheFirstBadSeqOfEachFault(t *testing.T) {
 		{"a bit of an old record", flip("records", "body", "agent", "agenu", "seq = 0"), audit.Record, "", 0},
 		{"a current record lost", fmt.Sprint(`DELETE FROM records WHERE seq = `, current), audit.Record, "", current},
 		{"a document", flip("documents", "body", "count", "mount", "feed = 1"), audit.Document, plain.ID(), 2},
-		{"a fold", flip("folds", "state", "Does count", "Does mount", "feed = 1"), audit.Fold, plain.ID(), 2},
+		{"a fold", flip("folds", "state", `"count"`, `"mount"`, "feed = 1"), audit.Fold, plain.ID(), 2},
 		{"a setting", `UPDATE feeds SET alias = 'other' WHERE n = 1`, audit.Record, plain.ID(), 5},
 		{"a listing", `UPDATE agents SET endpoint = 'https://example.org' WHERE n = 1`, audit.Directory, "", current},
 		{"an offer", `DELETE FROM offers WHERE agent = 1 AND capability = 'read'`, audit.Directory, "", current},
