@@ -3,7 +3,6 @@ package ingest
 import (
 	"context"
 	"math/rand/v2"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -29,45 +28,45 @@ func (w *Worker) fetch(ctx context.Context, feedURL string, digests []string, ou
 	defer cancel()
 	// A few that stall must not always stand before the others.
 	rand.Shuffle(len(digests), func(i, j int) { digests[i], digests[j] = digests[j], digests[i] })
-	var (
-		next     atomic.Int64
-		fetchers sync.WaitGroup
-		arrivals = make(chan bus.Document)
-	)
-	for range min(documentsAtOnce, len(digests)) {
-		fetchers.Go(func() {
+	var next atomic.Int64
+	arrivals := make(chan *bus.Document, documentsAtOnce) // nil says that a fetcher has ended
+	fetchers := min(documentsAtOnce, len(digests))
+	for range fetchers {
+		w.fetchers.Go(func() {
 			for i := next.Add(1) - 1; i < int64(len(digests)) && ctx.Err() == nil; i = next.Add(1) - 1 {
 				_ = w.fetchDocument(ctx, feedURL, digests[i], arrivals) // the status counts what is missing
 			}
+			arrivals <- nil
 		})
 	}
-	go func() { fetchers.Wait(); close(arrivals) }()
-	for got, flush := 0, time.Tick(holdTime); ; {
+	got := 0
+	for flush := time.Tick(holdTime); fetchers > 0; {
 		select {
 		case <-flush:
 			out.flush()
-		case d, more := <-arrivals:
-			switch {
-			case more:
-				out.addDocument(d)
+		case d := <-arrivals:
+			if d == nil {
+				fetchers--
+			} else {
+				out.addDocument(*d)
 				got++
-			case ctx.Err() != nil && (got > 0 || kind == bus.Poll):
-				return bus.Unfinished
-			default:
-				return bus.Tried
 			}
 		}
 	}
+	if ctx.Err() != nil && (got > 0 || kind == bus.Poll) {
+		return bus.Unfinished
+	}
+	return bus.Tried
 }
 
-func (w *Worker) fetchDocument(ctx context.Context, feedURL, digest string, arrivals chan<- bus.Document) error {
+func (w *Worker) fetchDocument(ctx context.Context, feedURL, digest string, arrivals chan<- *bus.Document) error {
 	body, err := w.client.OpenDocument(ctx, feedURL, digest, feedhttp.MaxDocumentSize)
 	if err != nil {
 		return err
 	}
 	defer body.Close()
 	return w.ration.read(ctx, body, func(data []byte) (err error) {
-		d := bus.Document{Digest: digest}
+		d := &bus.Document{Digest: digest}
 		if d.Body, err = feedhttp.CheckDocument(data, digest, feedhttp.MaxDocumentSize); err != nil {
 			return err
 		}

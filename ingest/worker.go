@@ -10,23 +10,25 @@ import (
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
 	"verifeed/internal/bus"
+	"verifeed/internal/crew"
 	"verifeed/internal/egress"
 )
 
 // A Worker does jobs: it pulls pages and documents, verifies them and sends
 // them to the writer. It keeps nothing from one job to the next.
 type Worker struct {
-	bus     Bus
-	client  *egress.Client
-	timeout time.Duration
-	ration  *ration
-	logger  *slog.Logger
+	bus      Bus
+	client   *egress.Client
+	timeout  time.Duration
+	ration   *ration
+	fetchers crew.Crew
+	logger   *slog.Logger
 }
 
 // NewWorker returns a worker that gives each request a timeout, and lets large
 // bodies wait in spoolDir.
 func NewWorker(b Bus, client *egress.Client, timeout time.Duration, spoolDir string, logger *slog.Logger) *Worker {
-	return &Worker{b, client, timeout, newRation(spoolDir), logger}
+	return &Worker{b, client, timeout, newRation(spoolDir), crew.New(), logger}
 }
 
 // Run does jobs until ctx ends. The bus bounds how many there are at once.

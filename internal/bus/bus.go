@@ -16,6 +16,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"verifeed/internal/clock"
+	"verifeed/internal/crew"
+
 	"github.com/fxamacker/cbor/v2"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -49,6 +52,8 @@ type Bus struct {
 	js         jetstream.JetStream
 	logger     *slog.Logger
 	jobs, runs jetstream.Consumer
+	crew       crew.Crew // does jobs
+	packer     packer
 	broken     atomic.Bool // the streams were not found at the last look
 	stop       func()      // of the embedded server
 }
@@ -62,7 +67,7 @@ func (b *Bus) subject(word string) string { return prefix + "." + b.Name + "." +
 func (b *Bus) stream(queue string) string { return prefix + "-" + b.Name + "-" + queue }
 
 func connect(url string, logger *slog.Logger, options ...nats.Option) (b *Bus, err error) {
-	b = &Bus{Slots: MinSlots, logger: logger, Replicas: 1, stop: func() {}}
+	b = &Bus{Slots: MinSlots, logger: logger, Replicas: 1, crew: crew.New(), stop: func() {}}
 	options = append(options, nats.Name(prefix), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(), nats.ReconnectWait(retryPause),
 		nats.ReconnectBufSize(-1), // senders try again themselves
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
@@ -96,7 +101,7 @@ func (b *Bus) send(ctx context.Context, queue string, data []byte) error {
 		if err == nil || errors.Is(err, nats.ErrConnectionClosed) {
 			return err
 		}
-		if !sleep(ctx, pause) {
+		if clock.Sleep(ctx, pause) != nil {
 			return ctx.Err()
 		}
 	}
@@ -107,13 +112,4 @@ func (b *Bus) discard(m jetstream.Msg, cause error) {
 	b.logger.Error("a message on the bus cannot be read, and is dropped; check that the signer and its workers are the same release",
 		"subject", m.Subject(), "error", cause)
 	_ = m.Ack() // if it is lost, the message is dropped again
-}
-
-// sleep reports whether ctx outlasted a pause.
-func sleep(ctx context.Context, pause time.Duration) bool {
-	select {
-	case <-time.After(pause):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

@@ -16,11 +16,13 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/fxamacker/cbor/v2"
 	"github.com/nats-io/jwt/v2"
 	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go/jetstream"
 	"github.com/nats-io/nkeys"
 
 	"verifeed/feed"
@@ -275,3 +277,65 @@ func TestRunsDoNotPileUpWhileTheWriterIsStuck(t *testing.T) {
 		t.Errorf("%d copies were waiting in memory", repeats.Load())
 	}
 }
+
+func TestTheEndsOfJobsShareMessagesAndAllArrive(t *testing.T) {
+	t.Parallel()
+	_, signer, worker := open(t)
+	const jobs = 200
+	var senders sync.WaitGroup
+	worker.packer.sending.Lock() // as while a parcel is on its way
+	for i := range uint64(jobs) {
+		senders.Go(func() {
+			run := &Run{FeedID: "a", Ticket: i + 1, Outcome: new(Outcome), Documents: []Document{{Body: make([]byte, 1000)}}}
+			if err := worker.SendRun(t.Context(), run); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	await(t, "a parcel fills", func() bool {
+		worker.packer.mu.Lock()
+		defer worker.packer.mu.Unlock()
+		return worker.packer.open != nil && len(worker.packer.open.data) > 5000
+	})
+	worker.packer.sending.Unlock()
+	senders.Wait()
+	if _, messages, err := signer.Backlog(t.Context()); err != nil || messages < 3 || messages >= jobs {
+		t.Errorf("%d runs made %d messages: %v", jobs, messages, err)
+	}
+	var arrived atomic.Uint64
+	signer.Arrived = func(ticket uint64) { arrived.Add(ticket) }
+	applied := countRuns(t, signer)
+	await(t, "each is applied once", func() bool { return applied.Load() == jobs && arrived.Load() == jobs*(jobs+1)/2 })
+}
+
+func TestRunsGatherUnlessACallerWaits(t *testing.T) {
+	for _, c := range []struct {
+		name  string
+		run   Run
+		apart time.Duration
+		want  int
+	}{
+		{"polls that keep coming", Run{Ticket: 1, Outcome: new(Outcome)}, 3 * time.Millisecond, 34},
+		{"polls with lulls", Run{Ticket: 1, Outcome: new(Outcome)}, 2 * lull, 1},
+		{"pushes", Run{Ticket: 1}, time.Millisecond, 1},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			a, arrivals := arrival{Msg: emptyMessage{}, runs: []*Run{&c.run}}, make(chan arrival, 100)
+			var sender sync.WaitGroup
+			defer sender.Wait()
+			sender.Go(func() {
+				for range cap(arrivals) {
+					time.Sleep(c.apart)
+					arrivals <- a
+				}
+			})
+			if _, runs := gather(a, arrivals); len(runs) != c.want {
+				t.Errorf("%s: %d share a transaction, want %d", c.name, len(runs), c.want)
+			}
+		})
+	}
+}
+
+type emptyMessage struct{ jetstream.Msg }
+
+func (emptyMessage) Data() []byte { return nil }

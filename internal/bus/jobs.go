@@ -5,6 +5,8 @@ import (
 	"sync"
 	"time"
 
+	"verifeed/internal/clock"
+
 	"github.com/fxamacker/cbor/v2"
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/semaphore"
@@ -61,7 +63,7 @@ func (b *Bus) Jobs(ctx context.Context, do func(*Job)) error {
 			err = batch.Error()
 		}
 		if err != nil {
-			sleep(ctx, retryPause) // the streams are out of reach, until the signer or NATS is back
+			_ = clock.Sleep(ctx, retryPause) // the streams are out of reach, until the signer or NATS is back
 		}
 		slots.Release(int64(room * MinSlots))
 	}
@@ -81,11 +83,11 @@ func (b *Bus) work(ctx context.Context, m jetstream.Msg, slots *semaphore.Weight
 	slots.Release(int64(MinSlots - len(jobs)))
 	ended := make(chan struct{}, len(jobs))
 	for i := range jobs {
-		go func() {
+		b.crew.Go(func() {
 			do(&jobs[i])
 			slots.Release(1)
 			ended <- struct{}{}
-		}()
+		})
 	}
 	// If any of these answers is lost, the jobs are repeated.
 	for left, ticks := len(jobs), time.Tick(jobSilence/4); left > 0; {

@@ -53,6 +53,9 @@ type Run struct {
 	Working uint64
 }
 
+// awaited reports whether a caller waits for the run's commit. A job's ticket comes with an outcome.
+func (r *Run) awaited() bool { return r.Ticket != 0 && r.Outcome == nil }
+
 // A Document is canonical bytes, and their digest.
 type Document struct {
 	_      struct{} `cbor:",toarray"`

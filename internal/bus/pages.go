@@ -6,6 +6,7 @@ import (
 
 	"verifeed/feed/feedhttp"
 	"verifeed/internal/changelog"
+	"verifeed/internal/clock"
 )
 
 // pageHeartbeat is the time between the empty pages of a quiet log, by which a subscriber finds that it has missed one.
@@ -25,7 +26,7 @@ func (b *Bus) PublishLog(ctx context.Context, log *changelog.Log, since int64) e
 			continue
 		}
 		if err != nil || b.conn.Publish(b.LogSubject(), page.JSON) != nil {
-			sleep(ctx, retryPause)
+			_ = clock.Sleep(ctx, retryPause)
 			continue
 		}
 		if since, limit = page.Last, feedhttp.DefaultLimit; since >= log.Seq() {

@@ -2,32 +2,23 @@ package bus
 
 import (
 	"context"
-	"errors"
-	"slices"
 	"sync"
 	"time"
 
-	"github.com/fxamacker/cbor/v2"
-	"github.com/nats-io/nats.go/jetstream"
+	"verifeed/internal/clock"
 
-	"verifeed/feed"
+	"github.com/nats-io/nats.go/jetstream"
 )
 
 const (
 	// Limits on what the writer is given for one transaction.
 	batchRuns, batchSize = 2048, 4 << 20
+	// While runs that nobody waits for keep coming, each within lull of the last, they gather
+	// for up to gatherTime. A commit rewrites a page of each index, however few rows it adds.
+	lull, gatherTime = 5 * time.Millisecond, 100 * time.Millisecond
 	// runSilence is how long a run may wait for its commit before it is delivered again.
 	runSilence = 30 * time.Second
 )
-
-// SendRun queues a run for the writer.
-func (b *Bus) SendRun(ctx context.Context, run *Run) error {
-	data, err := cbor.Marshal(run)
-	if err != nil {
-		return err
-	}
-	return b.send(ctx, runsQueue, data)
-}
 
 // Runs calls apply with all the runs that are waiting, up to a limit, and
 // acknowledges them once it has returned. It goes on until ctx ends or apply fails.
@@ -42,11 +33,7 @@ func (b *Bus) Runs(ctx context.Context, apply func([]*Run) error) error {
 		case <-ctx.Done():
 			return nil
 		case a := <-arrivals:
-			batch, runs := []arrival{a}, []*Run{a.run}
-			for size := len(a.Data()); len(arrivals) > 0 && size < batchSize && len(batch) < batchRuns; size += len(a.Data()) {
-				a = <-arrivals
-				batch, runs = append(batch, a), append(runs, a.run)
-			}
+			batch, runs := gather(a, arrivals)
 			if err := apply(runs); err != nil {
 				return err
 			}
@@ -58,34 +45,58 @@ func (b *Bus) Runs(ctx context.Context, apply func([]*Run) error) error {
 	}
 }
 
+// gather returns the arrivals that share a transaction with the first.
+func gather(a arrival, arrivals <-chan arrival) (batch []arrival, runs []*Run) {
+	for size, deadline := 0, time.Now().Add(gatherTime); ; {
+		batch, runs = append(batch, a), append(runs, a.runs...)
+		if size += len(a.Data()); size >= batchSize || len(runs) >= batchRuns {
+			return batch, runs
+		}
+		if a.runs[0].awaited() {
+			deadline = time.Time{}
+		}
+		if len(arrivals) > 0 {
+			a = <-arrivals
+			continue
+		}
+		select {
+		case a = <-arrivals:
+		case <-time.After(min(lull, time.Until(deadline))):
+			return batch, runs
+		}
+	}
+}
+
 // An arrival is a message that waits for the writer.
 type arrival struct {
 	jetstream.Msg
 	place place
-	run   *Run
+	runs  []*Run
 }
 
 // receiveRuns subscribes again whenever NATS ends the subscription, until ctx ends.
 func (b *Bus) receiveRuns(ctx context.Context, arrivals chan<- arrival, waiting *sync.Map) {
-	for ok := true; ok; ok = sleep(ctx, retryPause) {
+	for ok := true; ok; ok = clock.Sleep(ctx, retryPause) == nil {
 		consuming, err := b.runs.Consume(func(m jetstream.Msg) {
-			run, err := decodeRun(m.Data())
+			runs, err := decodeRuns(m.Data())
 			if err != nil {
 				b.discard(m, err)
 				return
 			}
-			if run.Working != 0 && b.Working != nil {
-				b.Working(run.Working)
+			if runs[0].Working != 0 && b.Working != nil {
+				b.Working(runs[0].Working)
 				_ = m.Ack() // if it is lost, the job gets a little more time
 				return
 			}
 			// While the disk is full, the whole stream is delivered again and again.
-			a := arrival{m, placeOf(m), run}
+			a := arrival{m, placeOf(m), runs}
 			if _, repeated := waiting.LoadOrStore(a.place, nil); repeated {
 				return
 			}
-			if run.Ticket != 0 && b.Arrived != nil {
-				b.Arrived(run.Ticket)
+			for _, run := range runs {
+				if run.Ticket != 0 && b.Arrived != nil {
+					b.Arrived(run.Ticket)
+				}
 			}
 			select {
 			case arrivals <- a:
@@ -114,17 +125,4 @@ func placeOf(m jetstream.Msg) place {
 		return place{}
 	}
 	return place{meta.Sequence.Stream, meta.Timestamp.UnixNano()}
-}
-
-// decodeRun checks a run's shape. Its content is a worker's word, which is trusted.
-func decodeRun(data []byte) (*Run, error) {
-	run := new(Run)
-	if err := decoding.Unmarshal(data, run); err != nil {
-		return nil, err
-	}
-	malformed := func(s feed.Signed) bool { return (s.Entry == nil) == (s.Head == nil) }
-	if run.FeedID == "" || run.Conflict != nil && slices.ContainsFunc(run.Conflict.Objects, malformed) {
-		return nil, errors.New("it is not a whole run")
-	}
-	return run, nil
 }

@@ -13,6 +13,7 @@ import (
 
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
+	"verifeed/internal/clock"
 )
 
 const (
@@ -33,7 +34,7 @@ func (b *Bus) Declare(ctx context.Context, feedID string) (err error) {
 		}
 		refusal, _ := errors.AsType[*jetstream.APIError](err)
 		final := refusal != nil && refusal.Code != http.StatusServiceUnavailable && refusal.ErrorCode != noPeers
-		if final || time.Since(start) > declareTime || !sleep(ctx, retryPause) {
+		if final || time.Since(start) > declareTime || clock.Sleep(ctx, retryPause) != nil {
 			return fmt.Errorf("%w; check that the NATS account has JetStream, %d MiB of memory for each replica, "+
 				"the permissions in docs/scaling.md, and as many servers as --nats-replicas", err, 2*streamSize>>20)
 		}
@@ -75,7 +76,7 @@ func (b *Bus) declareQueue(ctx context.Context, queue string, maxAge, ackWait ti
 // Keep declares the streams again whenever NATS has lost them, as it does when
 // it restarts, until ctx ends. Once the bus works after any break, it calls lost.
 func (b *Bus) Keep(ctx context.Context, lost func()) error {
-	for reconnects := uint64(0); sleep(ctx, lookEvery); {
+	for reconnects := uint64(0); clock.Sleep(ctx, lookEvery) == nil; {
 		seen := b.conn.Stats().Reconnects
 		_, _, err := b.Backlog(ctx)
 		missing := errors.Is(err, jetstream.ErrStreamNotFound) || errors.Is(err, jetstream.ErrConsumerNotFound)
@@ -144,7 +145,7 @@ func (b *Bus) Join(ctx context.Context, name string) error {
 		if !waited && ctx.Err() == nil {
 			b.logger.Warn("waiting for `registry serve --nats` to declare its streams in this NATS account", "id", name, "error", err)
 		}
-		if !sleep(ctx, retryPause) {
+		if clock.Sleep(ctx, retryPause) != nil {
 			return ctx.Err()
 		}
 	}

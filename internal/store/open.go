@@ -104,7 +104,7 @@ func open(dir string, write bool) (_ *DB, err error) {
 		}
 	}()
 	if write {
-		if db.writer, err = db.connect(`PRAGMA cache_size = -16384; PRAGMA journal_size_limit = 33554432`); err != nil {
+		if db.writer, err = db.connect(`PRAGMA cache_size = -16384; PRAGMA wal_autocheckpoint = 3072; PRAGMA journal_size_limit = 33554432`); err != nil {
 			return nil, err
 		}
 	}
