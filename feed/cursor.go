@@ -65,11 +65,19 @@ func (c Cursor) Complete() bool { return len(c.Ahead) == 0 }
 // Verify checks a page against the six rules, and returns the cursor after it.
 // If a refused page proves a fork, the [*Error] holds the evidence.
 func (c Cursor) Verify(p *Page) (Cursor, error) {
-	next, err := c, p.Verify(c.FeedID)
+	next, err := c, p.checkEnvelope(c.FeedID)
+	if err == nil && !c.repeatedBy(p) {
+		err = p.Verify(c.FeedID)
+	}
 	if err == nil {
 		next, err = c.Advance(p)
 	}
 	return next, c.withFork(p, err)
+}
+
+// repeatedBy reports whether a page holds nothing but the very head, signature and all, that was verified when it was reached.
+func (c Cursor) repeatedBy(p *Page) bool {
+	return len(p.Entries) == 0 && p.Head != nil && c.Reached != nil && *p.Head == *c.Reached && p.Head.FeedID == c.FeedID
 }
 
 // Advance is [Cursor.Verify] for a page that has passed [Page.Verify]. It

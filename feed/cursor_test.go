@@ -1,6 +1,7 @@
 package feed_test
 
 import (
+	"bytes"
 	"errors"
 	"testing"
 	"time"
@@ -141,6 +142,39 @@ func TestTimestampsNeverDecrease(t *testing.T) {
 	} {
 		if got := feed.Timestamp(now, last); got != want {
 			t.Errorf("after %q: got %s", last, got)
+		}
+	}
+}
+
+func TestOnlyTheVeryHeadThatWasReachedIsNotCheckedAgain(t *testing.T) {
+	f, other := feedOf("a", 3, ""), feedOf("b", 3, "")
+	c := must(start(f).Verify(f.Page(feed.NoSeq, 0)))
+	for name, want := range map[string]struct {
+		alter  func(*feed.Page, *feed.Cursor)
+		reason feed.Reason
+	}{
+		"the same":          {func(*feed.Page, *feed.Cursor) {}, ""},
+		"another time":      {func(p *feed.Page, _ *feed.Cursor) { p.Head.GeneratedAt += "0" }, feed.BadSignature},
+		"another signature": {func(p *feed.Page, _ *feed.Cursor) { p.Head.Signature = other.Page(2, 0).Head.Signature }, feed.BadSignature},
+		"another version":   {func(p *feed.Page, _ *feed.Cursor) { p.Version = "feed-page/9" }, feed.UnknownVersion},
+		"another feed":      {func(p *feed.Page, _ *feed.Cursor) { p.FeedID = other.ID() }, feed.FeedIDMismatch},
+		"a predecessor's":   {func(p *feed.Page, c *feed.Cursor) { p.FeedID, c.FeedID = other.ID(), other.ID() }, feed.FeedIDMismatch},
+	} {
+		page, from := f.Page(2, 0), c
+		want.alter(page, &from)
+		if next, err := from.Verify(page); feed.ReasonOf(err) != want.reason || !cmp.Equal(next, from) {
+			t.Errorf("%s: got %v, want %q", name, err, want.reason)
+		}
+	}
+}
+
+func TestAKeyThatIsNotReducedIsRefused(t *testing.T) {
+	for y := range byte(19) {
+		for _, top := range []byte{0x7f, 0xff} {
+			key := append(append([]byte{0xed + y}, bytes.Repeat([]byte{0xff}, 30)...), top) // 2^255 - 19 + y
+			if _, err := feed.PublicKey(feed.DID(key)); feed.ReasonOf(err) != feed.WeakKey {
+				t.Errorf("%x: %v", key, err)
+			}
 		}
 	}
 }

@@ -90,7 +90,9 @@ func (p *Page) read(dec *jsontext.Decoder, data []byte) error {
 		case "feed_id":
 			p.FeedID = r.text("feed_id", raw, FeedIDMismatch)
 		case "since":
-			if p.Since, err = readSeq("page", raw); err != nil {
+			if raw.Kind() == 'n' {
+				p.Since = NoSeq
+			} else if p.Since, err = readSeq("page", raw); err != nil {
 				p.Since = NoSeq // nothing relies on it, so any sound JSON will do
 				_, r.err = canonical(raw, MaxDepth)
 			}
@@ -190,11 +192,8 @@ func (p *Page) appendClosing(dst []byte) []byte {
 // the feed's own entries, with its head (rules 1, 2, 4, 5, and 3 between
 // entries). Long pages are checked on all cores.
 func (p *Page) Verify(feedID string) error {
-	if p.Version != PageVersion && p.Version != PartialPageVersion {
-		return refuse(UnknownVersion, NoSeq, "the page has version %.40q; expected %s or %s", p.Version, PageVersion, PartialPageVersion)
-	}
-	if p.FeedID != feedID {
-		return refuse(FeedIDMismatch, NoSeq, "the page belongs to %.80q, not to %.80q", p.FeedID, feedID)
+	if err := p.checkEnvelope(feedID); err != nil {
+		return err
 	}
 	by, err := newVerifier(feedID, len(p.Entries)+1)
 	if err != nil {
@@ -204,6 +203,16 @@ func (p *Page) Verify(feedID string) error {
 		return err
 	}
 	return p.verifyHead(by)
+}
+
+func (p *Page) checkEnvelope(feedID string) error {
+	if p.Version != PageVersion && p.Version != PartialPageVersion {
+		return refuse(UnknownVersion, NoSeq, "the page has version %.40q; expected %s or %s", p.Version, PageVersion, PartialPageVersion)
+	}
+	if p.FeedID != feedID {
+		return refuse(FeedIDMismatch, NoSeq, "the page belongs to %.80q, not to %.80q", p.FeedID, feedID)
+	}
+	return nil
 }
 
 func (p *Page) verifyHead(by verifier) error {

@@ -114,12 +114,9 @@ func (k *walk) verify(page *feed.Page) error {
 	if adopts {
 		from, err = from.Adopt(&unseen.Entries[0])
 	}
-	if err == nil {
-		err = unseen.Verify(from.FeedID)
-	}
 	var next feed.Cursor
 	if err == nil {
-		next, err = from.Advance(unseen)
+		next, err = from.Verify(unseen)
 	}
 	switch {
 	case err != nil:
