@@ -108,6 +108,8 @@ func (s *Server) ServeStream(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "text/event-stream")
 	w.Header().Set("Cache-Control", "no-cache")
 	w.Header().Set("X-Accel-Buffering", "no")
+	// Chunking would make three writes of each event. One that is cut short has no blank line after it.
+	w.Header().Set("Transfer-Encoding", "identity")
 	s.streams.Add(1)
 	defer s.streams.Add(-1)
 	control := http.NewResponseController(w)
