@@ -104,8 +104,6 @@ func (p *postings) plan(q Query, named *store.Agent) *plan {
 // queryTerms returns the words of a query that say the most: filler only if
 // there is nothing else, and stop words only if there is no filler either.
 func (p *postings) queryTerms(text string) []term {
-	r := readers.Get().(*reader)
-	defer readers.Put(r)
 	var telling, fill, stop []term
 	take := func(w word) {
 		switch {
@@ -126,12 +124,12 @@ func (p *postings) queryTerms(text string) []term {
 			})
 			return
 		}
-		w := r.word(run)
+		w := newWord(run)
 		take(w)
 		// "GitHub" is a name, and asks for what "github" does. "getWeather" is two words.
-		if w.parts != nil && (unicode.IsLower([]rune(run)[0]) || !p.holds(w.term)) {
-			for _, part := range w.parts {
-				take(part)
+		if parts := humps(run); parts != nil && (unicode.IsLower([]rune(run)[0]) || !p.holds(w.term)) {
+			for _, part := range parts {
+				take(newWord(part))
 			}
 		}
 	})

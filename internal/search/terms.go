@@ -180,10 +180,11 @@ func (d *draft) read(text string, place term) {
 		if w.stop && place != prominent {
 			return
 		}
-		d.length += max(1, len(w.parts))
+		parts := humps(run)
+		d.length += max(1, len(parts))
 		d.addWord(w.term | place)
-		for _, part := range w.parts {
-			d.addWord(part.term | place)
+		for _, part := range parts {
+			d.addWord(d.word(part).term | place)
 		}
 	})
 }

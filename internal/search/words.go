@@ -1,6 +1,7 @@
 package search
 
 import (
+	"hash/maphash"
 	"strings"
 	"sync"
 	"unicode"
@@ -16,8 +17,8 @@ import (
 const (
 	// maxStemmed is the length in bytes past which a word is no English word.
 	maxStemmed = 40
-	// keptWords bounds a reader's memory of the words that it has stemmed.
-	keptWords = 1 << 16
+	// keptWords is how many stemmed words a reader remembers.
+	keptWords = 1 << 17
 )
 
 // ignored is accents, Hebrew and Arabic vowel points, and invisible characters.
@@ -97,6 +98,9 @@ func eachRun(text string, next func(run string, c class)) {
 // humps returns the parts of a camelCase word, or nil if it is in one piece.
 // An acronym is a part: "parseHTMLPages" has three, and "PDFs" has one.
 func humps(word string) (parts []string) {
+	if len(word) > 2*maxStemmed || !strings.ContainsFunc(word[1:], unicode.IsUpper) {
+		return nil
+	}
 	letters := []rune(word)
 	start := 0
 	for i := 1; i < len(letters); i++ {
@@ -129,9 +133,8 @@ func eachPair(run string, next func(single, pair string)) {
 
 // A word is a run of a spaced script, as the index knows it.
 type word struct {
-	term  term
-	stop  bool   // it says nothing alone, as "the" does
-	parts []word // of a camelCase word
+	term term
+	stop bool // it says nothing alone, as "the" does
 }
 
 func newWord(run string) word {
@@ -151,29 +154,25 @@ func newWord(run string) word {
 // A reader turns text into terms. It remembers words, since stemming one costs
 // fifty times as much as looking it up. It is for one goroutine at a time.
 type reader struct {
-	known map[string]word
-	seen  map[term]sighting // in the record being read
+	// known holds each word in the place that its hash gives, until another takes that.
+	// The seed is random, so that no agent can make its word pass for another.
+	known [keptWords]struct {
+		hash uint64
+		word
+	}
+	seed maphash.Seed
+	seen map[term]sighting // in the record being read
 }
 
-func newReader() *reader { return &reader{known: map[string]word{}, seen: map[term]sighting{}} }
+func newReader() *reader { return &reader{seed: maphash.MakeSeed(), seen: map[term]sighting{}} }
 
 var readers = sync.Pool{New: func() any { return newReader() }}
 
 func (r *reader) word(run string) word {
-	w, ok := r.known[run]
-	if ok {
-		return w
+	hash := maphash.String(r.seed, run)
+	known := &r.known[hash%keptWords]
+	if known.hash != hash {
+		known.hash, known.word = hash, newWord(run)
 	}
-	w = newWord(run)
-	if len(run) > 2*maxStemmed {
-		return w
-	}
-	for _, part := range humps(run) {
-		w.parts = append(w.parts, newWord(part))
-	}
-	if len(r.known) == keptWords {
-		clear(r.known)
-	}
-	r.known[strings.Clone(run)] = w
-	return w
+	return known.word
 }

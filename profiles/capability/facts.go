@@ -87,9 +87,9 @@ type cardInterface struct {
 	ProtocolVersion string `json:"protocolVersion"`
 }
 
-// readLeniently leaves mistyped fields empty, and goes on with the others.
+// readLeniently leaves mistyped fields empty, and goes on with the others. Canonical JSON has no duplicate names to look for.
 func readLeniently(data []byte, into any) {
-	_ = json.Unmarshal(data, into, jsonv1.ReportErrorsWithLegacySemantics(true))
+	_ = json.Unmarshal(data, into, jsonv1.ReportErrorsWithLegacySemantics(true), jsontext.AllowDuplicateNames(true))
 }
 
 // ReadFacts reads an AgentFacts file or an A2A card of any version, in

@@ -1,6 +1,7 @@
 package capability
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -169,18 +170,29 @@ func Restore(checkpoint feed.Position, snapshot []byte) State {
 // Describe gives each undescribed capability its skill, if facts has its
 // document: facts returns nil for a document that is not in hand.
 func (s *State) Describe(facts func(digest string) *Facts) {
-	undescribed := map[string][]string{} // by digest, so that each document is read once
+	var undescribed []string
 	for name, c := range s.Capabilities {
 		if c.Skill == nil && feed.IsDigest(c.FactsHash) {
-			undescribed[c.FactsHash] = append(undescribed[c.FactsHash], name)
+			undescribed = append(undescribed, name)
 		}
 	}
-	for digest, names := range undescribed {
+	// In the order of their announcements, so that the one which leads a record is read last.
+	slices.SortFunc(undescribed, func(a, b string) int { return cmp.Compare(s.Capabilities[a].Seq, s.Capabilities[b].Seq) })
+	var digests []string
+	naming := map[string][]string{} // so that each document is read once
+	for _, name := range undescribed {
+		digest := s.Capabilities[name].FactsHash
+		if naming[digest] == nil {
+			digests = append(digests, digest)
+		}
+		naming[digest] = append(naming[digest], name)
+	}
+	for _, digest := range digests {
 		f := facts(digest)
 		if f == nil {
 			continue
 		}
-		for _, name := range names {
+		for _, name := range naming[digest] {
 			c := s.Capabilities[name]
 			c.Skill = new(f.Skill(name))
 			s.Capabilities[name] = c
