@@ -3,6 +3,8 @@ package mirror
 import (
 	"cmp"
 	"context"
+	"slices"
+	"sync"
 	"time"
 
 	"verifeed/feed/feedhttp"
@@ -35,29 +37,49 @@ func (c Copier) Fill(ctx context.Context, update Update, now time.Time) error {
 }
 
 // fillDue tries for the records that are due by a time, until the source fails.
-// Each request is made between two updates, and what it brings is stored by one.
+// What one request has brought is stored, by one update, while the next is made.
 func (c Copier) fillDue(ctx context.Context, update Update, by, now time.Time) (failure, err error) {
-	for failure == nil && err == nil {
+	for got := []fetched(nil); ; {
 		var (
-			keys  []store.Key
-			wants []store.Want
-			got   []fetched
+			request sync.WaitGroup
+			next    []fetched
 		)
-		err = update(func(tx *store.Tx) (err error) {
-			if keys, err = tx.Keys(); err == nil {
-				wants, err = tx.Wants(by, feedhttp.MaxBulk)
+		if failure == nil {
+			feedID, wants, err := due(update, by, got)
+			if err != nil {
+				return nil, err
 			}
-			return err
-		})
-		if err != nil || len(wants) == 0 {
-			break
+			if len(wants) > 0 {
+				request.Go(func() { next, failure = c.fetch(ctx, feedID, wants) })
+			}
 		}
-		if got, failure = c.fetch(ctx, keys[len(keys)-1].FeedID, wants); ctx.Err() == nil {
+		if len(got) > 0 {
 			err = update(func(tx *store.Tx) error { return put(tx, got, now) })
 		}
-		err = cmp.Or(err, ctx.Err())
+		request.Wait()
+		if got = next; err != nil || len(got) == 0 || ctx.Err() != nil {
+			return failure, cmp.Or(err, ctx.Err())
+		}
 	}
-	return failure, err
+}
+
+// due returns the log's DID and one request's worth of wants, other than those in hand.
+func due(update Update, by time.Time, inHand []fetched) (feedID string, wants []store.Want, _ error) {
+	err := update(func(tx *store.Tx) error {
+		keys, err := tx.Keys()
+		if err != nil {
+			return err
+		}
+		feedID = keys[len(keys)-1].FeedID
+		wants, err = tx.Wants(by, len(inHand)+feedhttp.MaxBulk)
+		return err
+	})
+	held := make(map[int64]bool, len(inHand))
+	for _, f := range inHand {
+		held[f.N] = true
+	}
+	wants = slices.DeleteFunc(wants, func(w store.Want) bool { return held[w.N] })
+	return feedID, wants[:min(len(wants), feedhttp.MaxBulk)], err
 }
 
 // A fetched is a want that has been tried. Its record is nil if none verified.
