@@ -2,7 +2,7 @@ package aggregator
 
 import (
 	"errors"
-	"math/rand/v2"
+	"hash/maphash"
 	"time"
 
 	"verifeed/feed/feedhttp"
@@ -16,8 +16,8 @@ const (
 	maxDoublings = 6
 	// maxRetryAfter is the longest that a server can put us off.
 	maxRetryAfter = day
-	// stepsPerInterval is how many groups an interval's polls make.
-	stepsPerInterval = 256
+	// stepsPerInterval is how many groups an interval's polls make, and neighbours how many rows keep together.
+	stepsPerInterval, neighbours = 256, 8
 	// uploadTime is how long a pusher has to upload documents before they are fetched.
 	uploadTime = time.Second
 )
@@ -99,13 +99,20 @@ func (s *subscription) backOff(failures *int, due *time.Time) {
 	}
 }
 
-// after returns the time for the nth try: a poll interval away, doubled for
-// each try before, give or take a tenth. Times fall on a grid, so that polls
-// come due in groups, which share their messages and their commits.
+// after returns the time for the nth try: a poll interval away, doubled for each
+// try before, and moved by up to a tenth towards the feed's own step of the
+// interval. So polls spread evenly, and come due in groups, which share their
+// messages and their commits. Feeds in neighbouring rows also share pages of the database.
 func (s *subscription) after(n int) time.Time {
 	wait, step := s.PollInterval<<min(n-1, maxDoublings), s.PollInterval/stepsPerInterval
-	return s.now.Add(wait - wait/10 + step + rand.N(wait/5-step+1)).Truncate(step)
+	own := step * time.Duration(maphash.Comparable(stepSeed, s.N/neighbours)%stepsPerInterval)
+	due := s.now.Add(wait)
+	nearest := due.Add(-own).Round(s.PollInterval).Add(own)
+	leeway := wait/10 - step
+	return due.Add(min(max(nearest.Sub(due), -leeway), leeway)).Round(step)
 }
+
+var stepSeed = maphash.MakeSeed()
 
 // pushed notes that a push brought new entries. It leaves a problem with the feed's URL standing.
 func (s *subscription) pushed() {

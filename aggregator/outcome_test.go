@@ -1,6 +1,7 @@
 package aggregator
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -60,5 +61,23 @@ func TestADaysAllowanceCanBeUsedAtOnceAndNoMoreIsSavedUp(t *testing.T) {
 			expectWait(t, s, s.ReadyAt, day/4)
 			s.now = s.now.Add(30 * day)
 		}
+	}
+}
+
+func TestPollsThatStartTogetherSpreadOverTheInterval(t *testing.T) {
+	const feeds, parts = 8000, 4
+	var inPart [parts]int
+	for n := range int64(feeds) {
+		s := fresh()
+		s.N = n
+		for range 7 {
+			s.follow(feedhttp.Trouble{})
+			expectWait(t, s, s.DueAt, time.Minute)
+			s.now = s.DueAt.Add(20 * time.Millisecond)
+		}
+		inPart[s.DueAt.Second()*parts/60]++
+	}
+	if slices.Min(inPart[:]) < feeds/parts/2 {
+		t.Errorf("the quarters of a minute have %v polls", inPart)
 	}
 }
