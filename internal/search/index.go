@@ -25,7 +25,7 @@ const (
 	// upkeep is how often terms are saved, and missing records looked for.
 	upkeep = time.Second
 	// buildWait is how long a search waits for the index to be built.
-	buildWait = 2 * time.Second
+	buildWait = 10 * time.Second
 )
 
 // An Index is the search index of a log's directory.

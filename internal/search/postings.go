@@ -29,7 +29,7 @@ type member struct {
 // postings is an inverted index. An update appends the agent's documents and
 // leaves its old ones dead, so every list is in order of document.
 type postings struct {
-	lists     map[term][]posting
+	lists     lists
 	documents []document
 	members   []member        // dead ones too
 	byRow     map[int64]int32 // the live members
@@ -38,7 +38,7 @@ type postings struct {
 }
 
 func newPostings() *postings {
-	return &postings{lists: map[term][]posting{}, byRow: map[int64]int32{}}
+	return &postings{lists: newLists(), byRow: map[int64]int32{}}
 }
 
 func (p *postings) alive(m *member) bool { return p.documents[m.first].own != dead }
@@ -54,8 +54,7 @@ func (p *postings) put(row int64, terms []term) {
 		if t.field() == opening {
 			p.documents = append(p.documents, document{first, damping(t.length())})
 		} else {
-			key := t.key()
-			p.lists[key] = append(p.lists[key], posting(len(p.documents)-1)<<1|posting(t&prominent))
+			p.lists.add(t.key(), posting(len(p.documents)-1)<<1|posting(t&prominent))
 		}
 	}
 	end := int32(len(p.documents))
@@ -94,23 +93,21 @@ func (p *postings) sweep() {
 		}
 		m.first, m.end, p.byRow[m.row] = first, int32(len(documents)), int32(i)
 	}
-	for key, list := range p.lists {
+	p.lists.rewrite(func(list []posting) []posting {
 		kept := list[:0]
 		for _, at := range list {
 			if p.documents[at.document()].own != dead {
 				kept = append(kept, posting(moved[at.document()])<<1|at&1)
 			}
 		}
-		if p.lists[key] = kept; len(kept) == 0 {
-			delete(p.lists, key)
-		}
-	}
+		return kept
+	})
 	p.documents, p.dead = documents, 0
 }
 
 // holds reports whether a live agent has a term.
 func (p *postings) holds(t term) bool {
-	return slices.ContainsFunc(p.lists[t], func(at posting) bool { return p.documents[at.document()].own != dead })
+	return slices.ContainsFunc(p.lists.of(t), func(at posting) bool { return p.documents[at.document()].own != dead })
 }
 
 // agents counts the live agents in a list that pass a test, which is given

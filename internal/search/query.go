@@ -86,10 +86,10 @@ func (p *postings) plan(q Query, named *store.Agent) *plan {
 		return pl
 	}
 	terms := p.queryTerms(q.Text)
-	slices.SortFunc(terms, func(a, b term) int { return cmp.Or(len(p.lists[a])-len(p.lists[b]), cmp.Compare(a, b)) })
+	slices.SortFunc(terms, func(a, b term) int { return cmp.Or(len(p.lists.of(a))-len(p.lists.of(b)), cmp.Compare(a, b)) })
 	for _, t := range slices.Compact(terms) {
 		// Agents are counted, not capabilities, so that no one agent can make a word look common.
-		if n, _ := p.agents(p.lists[t], nil); n > 0 {
+		if n, _ := p.agents(p.lists.of(t), nil); n > 0 {
 			rarity := math.Log(1 + (float64(len(p.byRow)-n)+0.5)/(float64(n)+0.5))
 			if pl.clues = append(pl.clues, clue{t, float32(rarity)}); len(pl.clues) == maxClues {
 				break

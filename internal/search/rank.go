@@ -85,7 +85,7 @@ func (p *postings) each(pl *plan, found func(m *member, score float32)) {
 
 func (p *postings) score(sheet []tally, c clue) {
 	agent, floor := int32(dead), float32(0)
-	for _, at := range p.lists[c.term] {
+	for _, at := range p.lists.of(c.term) {
 		d := p.documents[at.document()]
 		score := c.score(int(at&1), d.damping)
 		if d.own == at.document() {
@@ -99,7 +99,7 @@ func (p *postings) score(sheet []tally, c clue) {
 
 func (p *postings) sift(sheet []tally, s sieve, bit uint32) {
 	for t := range s.terms {
-		for _, at := range p.lists[t] {
+		for _, at := range p.lists.of(t) {
 			d := at.document()
 			if own := p.documents[d].own; s.anywhere && own != dead {
 				d = own

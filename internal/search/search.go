@@ -154,10 +154,7 @@ func (x *Index) Count(v *store.View, q Query, field Field, limit int) (buckets [
 func (p *postings) count(pl *plan, field Field) (counts []termCount) {
 	rows := make([]int64, len(p.documents))
 	p.each(pl, func(m *member, _ float32) { rows[m.first] = m.row })
-	for t, list := range p.lists {
-		if t.field() != field {
-			continue
-		}
+	for t, list := range p.lists.ofField(field) {
 		if n, holder := p.agents(list, func(own int32) bool { return rows[own] != 0 }); n > 0 {
 			counts = append(counts, termCount{t, n, rows[holder]})
 		}

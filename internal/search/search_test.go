@@ -343,7 +343,7 @@ func FuzzTextFindsItself(f *testing.F) {
 		p := newPostings()
 		p.put(1, decode(nil, encode(analyze(nil, record))))
 		for _, term := range p.queryTerms(record.Skills[0].Name) {
-			if p.lists[term] == nil {
+			if p.lists.of(term) == nil {
 				t.Errorf("%q asks for a word that it does not hold", text)
 			}
 		}
