@@ -3,7 +3,6 @@ package store
 import (
 	"encoding/hex"
 	"strings"
-	"time"
 )
 
 // The reads of someone who browses: newest first, by time, and by the start of a hash.
@@ -15,14 +14,6 @@ func (v *View) SeqsAbout(agent, before int64, limit int) ([]int64, error) {
 
 // FirstSeq returns the seq of the first entry held, which is 0 unless a mirror began at a checkpoint.
 func (v *View) FirstSeq() (int64, error) { return v.count(`SELECT coalesce(min(seq), 0) FROM log`) }
-
-// IssuedAt returns when one of our entries was issued, or the zero time if it does not say.
-func (v *View) IssuedAt(seq int64) (time.Time, error) {
-	var stamp string
-	_, err := v.row(`SELECT CAST(entry AS TEXT) ->> 'issued_at' FROM log WHERE seq = ?`, args{seq}, &stamp)
-	at, _ := time.Parse(time.RFC3339, stamp)
-	return at, err
-}
 
 // RecordWithin is [View.RecordAt], but passes over a record of more than size bytes without reading it.
 func (v *View) RecordWithin(seq int64, size int) (body []byte, err error) {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"database/sql"
 	"errors"
 	"time"
@@ -103,4 +104,25 @@ func (tx *Tx) AppendLog(e *feed.Entry, change *registry.Change, now time.Time) (
 	}
 	tx.scratch = e.AppendJSON(tx.scratch[:0])
 	return agent, tx.exec(`INSERT INTO log VALUES (?, ?, ?)`, e.Seq, about, tx.scratch)
+}
+
+// issuedAt selects an entry's issued_at, for a [stamp], without parsing the entry.
+// Only a digest and a DID come before it.
+const issuedAt = `substr(entry, instr(entry, CAST('"issued_at":"' AS BLOB)) + 13, 48)`
+
+// A stamp reads a time up to its closing quote. A mirrored log may hold any text there, which is the zero time.
+type stamp struct{ t *time.Time }
+
+func (s stamp) Scan(src any) error {
+	raw, _ := src.([]byte)
+	if text, _, _ := bytes.Cut(raw, []byte(`"`)); s.t.UnmarshalText(text) != nil {
+		*s.t = time.Time{}
+	}
+	return nil
+}
+
+// IssuedAt returns when one of our entries was issued, or the zero time if it does not say.
+func (v *View) IssuedAt(seq int64) (at time.Time, err error) {
+	_, err = v.row(`SELECT `+issuedAt+` FROM log WHERE seq = ?`, args{seq}, stamp{&at})
+	return at, err
 }

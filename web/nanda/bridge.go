@@ -137,8 +137,8 @@ func (st *stream) delta(d *store.Delta) (err error) {
 		action, stub.Skills = "delete", []capability.Skill{{}}
 		record, err = json.Marshal(stub, json.WithMarshalers(withoutBasis))
 	}
-	at, _ := time.Parse(time.RFC3339, d.IssuedAt) // a mirrored log may hold any text there
-	st.part = fmt.Appendf(st.item(), `{"seq":%d,"action":"%s","recorded_at":"%s","agent":`, d.Seq+1, action, at.UTC().Format(time.RFC3339Nano))
+	st.part = fmt.Appendf(st.item(), `{"seq":%d,"action":"%s","recorded_at":"`, d.Seq+1, action)
+	st.part = append(d.IssuedAt.UTC().AppendFormat(st.part, time.RFC3339Nano), `","agent":`...)
 	st.part = append(append(st.part, record...), '}')
 	return err
 }

@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -168,6 +169,13 @@ func TestBridge(t *testing.T) {
 	s.Expect("/nanda/resolve?agent=@registry.example/babel", "", 200, `{"label": "Babel"}`)
 	s.Expect("/nanda/resolve?agent=@other.example/babel", "", 404, `{"label": null}`)
 	s.Expect("/nanda/deltas", "", 200, `{"next_seq": 3, "deltas": [{"seq": 1, "action": "upsert", "agent": {"label": "Babel"}}, {"seq": 2}, {"seq": 3}]}`)
+	first, err := s.Site.Log.Page(t.Context(), feed.NoSeq, 1)
+	page, _ := feed.ParsePage(first.JSON)
+	issued, _ := time.Parse(time.RFC3339, page.Entries[0].IssuedAt)
+	if err != nil || issued.IsZero() {
+		t.Fatal(issued, err)
+	}
+	s.Expect("/nanda/deltas", "", 200, `{"deltas": [{"recorded_at": "`+issued.Format(time.RFC3339Nano)+`"}, {}, {}]}`)
 
 	s.Block("babel")
 	s.Expect("/nanda/deltas?since=0", "", 200, `{"next_seq": 4, "deltas": [{"seq": 2}, {"seq": 3},
