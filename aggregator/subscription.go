@@ -192,8 +192,5 @@ func (s *subscription) charge(size int) {
 	if s.Owner != "" {
 		allowance /= strangerShare
 	}
-	if full := s.now.Add(-day); s.ReadyAt.Before(full) {
-		s.ReadyAt = full
-	}
-	s.ReadyAt = s.ReadyAt.Add(time.Duration(float64(day) * float64(size) / float64(max(allowance, 1))))
+	s.ReadyAt = store.Charge(s.ReadyAt, s.now, size, allowance)
 }

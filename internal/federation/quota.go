@@ -12,20 +12,13 @@ import (
 
 // Keys and entries cost a peer nothing, so what it can make us store is bounded here.
 
-const (
-	day = 24 * time.Hour
-	// rotationCost is taken from a log's allowance at each rotation, since all its keys are read with the peer.
-	rotationCost = 1 << 20
-)
+// rotationCost is taken from a log's allowance at each rotation, since all its keys are read with the peer.
+const rotationCost = 1 << 20
 
-// pace takes stored bytes from the log's allowance, of which a day's can be
-// used at once, and returns when the allowance is no longer overdrawn.
+// pace takes stored bytes from the log's allowance, and returns when that is no longer overdrawn.
 func (l *link) pace(ctx context.Context, size int) error {
 	now := l.Now()
-	if full := now.Add(-day); l.readyAt.Before(full) {
-		l.readyAt = full
-	}
-	l.readyAt = l.readyAt.Add(time.Duration(float64(day) * float64(size) / float64(l.DailyBytes)))
+	l.readyAt = store.Charge(l.readyAt, now, size, l.DailyBytes)
 	wait := l.readyAt.Sub(now)
 	if wait <= 0 {
 		return nil

@@ -96,6 +96,15 @@ func (f *Feed) Rebase(now time.Time) {
 	}
 }
 
+// Charge returns a [Feed.ReadyAt] advanced by bytes that have been stored, at so many a day. A day's can be used at once.
+func Charge(readyAt, now time.Time, size int, daily int64) time.Time {
+	const day = 24 * time.Hour
+	if full := now.Add(-day); readyAt.Before(full) {
+		readyAt = full
+	}
+	return readyAt.Add(time.Duration(float64(day) * float64(size) / float64(max(daily, 1))))
+}
+
 // Active reports whether the feed takes entries.
 func (f *Feed) Active() bool { return f.State == New || f.State == Following || f.State == Failing }
 
