@@ -48,6 +48,7 @@ var scenarios = []scenario{
 	{"workers", (*bench).workers},
 	{"costs", (*bench).costs},
 	{"large", (*bench).large},
+	{"everything", (*bench).everything},
 }
 
 func main() {
