@@ -26,8 +26,8 @@ var ErrUnverified = errors.New("not every record could be verified")
 // a withdrawal. So if the new record does not verify promptly, the agent loses
 // every capability, and gains back those that remain when it does.
 type Watcher struct {
-	// Log follows the registry's log. Records are fetched from beside it, 16 at a
-	// time, so a client of the caller's own should keep as many idle connections.
+	// Log follows the registry's log. Records are fetched from beside it, 16 at a time
+	// or in batches, so a client of the caller's own should keep as many idle connections.
 	Log feedhttp.Follower
 	// Grace is how long the losses are held back while a new record is on its
 	// way: a second by default. With Log.Once, it is until the fetch has failed.
@@ -46,7 +46,7 @@ func (w Watcher) Watch(ctx context.Context, state *State, handle func([]Event) e
 	}
 	for n := 0; ; n++ {
 		before := state.Place.At
-		p := &pass{Watcher: w, state: state, handle: handle, wanted: map[string]*want{}, fetched: make(chan *want)}
+		p := &pass{Watcher: w, state: state, handle: handle, wanted: map[string]*want{}, fetched: make(chan *flight)}
 		err := p.run(ctx)
 		// A record that is gone was superseded, perhaps since the head was read.
 		const passes = 4
@@ -64,12 +64,13 @@ type pass struct {
 	events []Event // not yet handled
 	dirty  bool    // state has changed since handle was called
 
-	wanted  map[string]*want // by agent: exactly those that are not routable
-	parked  []*want          // named during a backlog, which may yet supersede them
-	queue   []*want
-	flying  []*want
-	fetched chan *want
-	lastRun time.Time
+	wanted    map[string]*want // by agent: exactly those that are not routable
+	parked    []*want          // named during a backlog, which may yet supersede them
+	queue     []*want
+	flying    []*flight
+	fetched   chan *flight
+	unbatched bool // a batch has failed
+	lastRun   time.Time
 }
 
 func (p *pass) run(ctx context.Context) error {
@@ -113,8 +114,8 @@ func (p *pass) run(ctx context.Context) error {
 				steps = nil
 				p.release()
 			}
-		case w := <-p.fetched:
-			p.land(w)
+		case f := <-p.fetched:
+			p.land(f)
 		case <-tick.C:
 			p.review()
 		}

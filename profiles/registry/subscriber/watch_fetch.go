@@ -1,11 +1,13 @@
 package subscriber
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"time"
 
+	"verifeed/feed/feedhttp"
 	"verifeed/profiles/registry"
 )
 
@@ -16,20 +18,30 @@ const fetches = 16
 // up their slots, so that a few slow records do not hold up the others.
 const maxFlying = 8 * fetches
 
+// While many records are queued, as at the start, they are asked for in batches. A
+// batch takes half the slots. What it has not brought in batchTime is fetched singly.
+const batchSize, batchSlots, batchTime = 500, fetches / 2, 5 * time.Second
+
 // A want is a record that the log names and that has not verified.
 type want struct {
 	agentID string
 	listing registry.Listing
 	since   time.Time // when the agent stopped being routable
 
-	started  time.Time
-	cancel   context.CancelFunc // of the fetch under way
+	single   bool               // a batch has not brought it
+	cancel   context.CancelFunc // of its own fetch, if one is under way
 	failures int
 	retryAt  time.Time // zero unless it is waiting to be retried
+}
 
-	// The fetch's goroutine owns these until it sends the want back.
-	record *registry.Record
-	err    error
+// A flight is one fetch, of a record or a batch.
+type flight struct {
+	wants   []*want
+	started time.Time
+
+	// The fetch's goroutine owns these until it sends the flight back.
+	records []*registry.Record // of the first few wants; nil where none verified
+	err     error
 }
 
 func (p *pass) want(id string, listing registry.Listing) {
@@ -59,47 +71,88 @@ func (p *pass) release() { p.queue, p.parked = append(p.queue, p.parked...), nil
 // launch fills the free slots from the queue.
 func (p *pass) launch(ctx context.Context) {
 	now, prompt := time.Now(), 0
-	for _, w := range p.flying {
-		if now.Sub(w.started) < p.Grace {
-			prompt++
+	for _, f := range p.flying {
+		if now.Sub(f.started) < p.Grace {
+			prompt += min(len(f.wants), batchSlots)
 		}
 	}
 	for len(p.queue) > 0 && prompt < fetches && len(p.flying) < maxFlying {
-		w := p.queue[0]
-		if p.queue = p.queue[1:]; p.superseded(w) {
+		f := &flight{wants: p.dequeue(), started: now}
+		if len(f.wants) == 0 {
 			continue
 		}
 		ctx, cancel := context.WithCancel(ctx)
-		w.started, w.cancel = now, cancel
-		p.flying = append(p.flying, w)
-		prompt++
+		fetch := f.fetchBatch
+		if len(f.wants) == 1 {
+			fetch, f.wants[0].cancel = f.fetchOne, cancel
+		}
+		p.flying = append(p.flying, f)
+		prompt += min(len(f.wants), batchSlots)
 		go func(logID string) {
 			defer cancel()
-			var data []byte
-			if data, w.err = p.Log.Document(ctx, logID, w.listing.FactsHash, registry.MaxRecordSize); w.err == nil {
-				w.record, w.err = CheckRecord(data, w.agentID, w.listing)
-			} else if ctx.Err() != nil {
-				w.err = context.Canceled
-			}
-			p.fetched <- w
+			fetch(ctx, p.Log, logID)
+			p.fetched <- f
 		}(p.state.Place.FeedID)
 	}
 }
 
-// land takes the result of a fetch.
-func (p *pass) land(w *want) {
-	p.flying = slices.DeleteFunc(p.flying, func(other *want) bool { return other == w })
-	switch {
-	case p.superseded(w) || errors.Is(w.err, context.Canceled):
-	case w.err == nil:
-		p.forget(w.agentID)
-		p.report(w.agentID, Routes{w.listing.Endpoint, w.record.Metadata.Basis.Capabilities}, Withdrawn)
-	default:
-		if w.failures++; w.failures == 1 {
-			notef(p.Log, "%s is unroutable until its record verifies: %v", w.agentID, w.err)
+// dequeue takes the next want, or a batch, without those that have been superseded.
+func (p *pass) dequeue() (wants []*want) {
+	n := 1
+	if len(p.queue) > maxFlying && !p.unbatched {
+		for n < min(len(p.queue), batchSize) && !p.queue[0].single && !p.queue[n].single {
+			n++
 		}
-		w.retryAt = time.Now().Add(p.Log.Backoff(w.err, w.failures))
-		p.report(w.agentID, Routes{}, Unverified)
+	}
+	wants, p.queue = slices.Clone(p.queue[:n]), p.queue[n:]
+	return slices.DeleteFunc(wants, p.superseded)
+}
+
+func (f *flight) fetchOne(ctx context.Context, log feedhttp.Follower, logID string) {
+	w := f.wants[0]
+	f.records = make([]*registry.Record, 1)
+	var data []byte
+	if data, f.err = log.Document(ctx, logID, w.listing.FactsHash, registry.MaxRecordSize); f.err == nil {
+		f.records[0], f.err = CheckRecord(data, w.agentID, w.listing)
+	} else if ctx.Err() != nil {
+		f.err = context.Canceled
+	}
+}
+
+func (f *flight) fetchBatch(ctx context.Context, log feedhttp.Follower, logID string) {
+	ctx, cancel := context.WithTimeout(ctx, batchTime)
+	defer cancel()
+	digests := make([]string, len(f.wants))
+	for i, w := range f.wants {
+		digests[i] = w.listing.FactsHash
+	}
+	bodies, err := log.Documents(ctx, logID, digests, registry.MaxRecordSize)
+	f.records, f.err = make([]*registry.Record, len(bodies)), cmp.Or(err, ctx.Err())
+	for i, body := range bodies {
+		f.records[i], _ = CheckRecord(body, f.wants[i].agentID, f.wants[i].listing) // its own fetch says what is wrong
+	}
+}
+
+// land takes the result of a fetch.
+func (p *pass) land(f *flight) {
+	p.flying = slices.DeleteFunc(p.flying, func(other *flight) bool { return other == f })
+	batch := len(f.wants) > 1
+	p.unbatched = p.unbatched || batch && f.err != nil
+	for i, w := range f.wants {
+		switch tried := i < len(f.records); {
+		case p.superseded(w) || errors.Is(f.err, context.Canceled):
+		case tried && f.records[i] != nil:
+			p.forget(w.agentID)
+			p.report(w.agentID, Routes{w.listing.Endpoint, f.records[i].Metadata.Basis.Capabilities}, Withdrawn)
+		case batch:
+			w.single, p.queue = tried, append(p.queue, w)
+		default:
+			if w.failures++; w.failures == 1 {
+				notef(p.Log, "%s is unroutable until its record verifies: %v", w.agentID, f.err)
+			}
+			w.single, w.retryAt = true, time.Now().Add(p.Log.Backoff(f.err, w.failures))
+			p.report(w.agentID, Routes{}, Unverified)
+		}
 	}
 }
 

@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/go-json-experiment/json"
 	"github.com/google/go-cmp/cmp"
 
 	"verifeed/feed"
@@ -256,6 +258,42 @@ func TestWatcherEndsTheSameFromAnywhereAndSkipsSupersededRecords(t *testing.T) {
 		}
 		if n := len(c.state.Replay()); n != len(want) {
 			t.Errorf("%s: replayed %d of %d", name, n, len(want))
+		}
+	}
+}
+
+func TestManyRecordsComeInBatchesAndABadOneHoldsUpNoOther(t *testing.T) {
+	const agents = 700
+	for _, server := range []string{"bulk", "static", "failing"} {
+		s, state := newStage(t), new(subscriber.State)
+		for i := range agents {
+			record := newAgent(fmt.Sprint(i), "add").record()
+			if i == 5 {
+				s.change(record.ID, registry.Listing{FactsHash: feed.Digest([]byte("{}"))})
+				continue
+			}
+			s.list(record)
+		}
+		log := s.follower()
+		front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			var digests []string
+			switch {
+			case r.Method != http.MethodPost || server == "static":
+				s.ServeHTTP(w, r)
+			case server == "failing" || json.UnmarshalRead(r.Body, &digests) != nil:
+				w.WriteHeader(http.StatusServiceUnavailable)
+			default:
+				w.Header().Set("Content-Type", feedhttp.BulkType)
+				for _, digest := range digests[:min(len(digests), 300)] { // as when they fill a page
+					fmt.Fprintf(w, "%s\n", s.Document(digest))
+				}
+			}
+		}))
+		defer front.Close()
+		log.URL = front.URL + "/feed"
+		watchOnce(t, log, state, subscriber.ErrUnverified, slices.Repeat([]string{"gained add"}, agents-1)...)
+		if (server == "bulk") != (s.fetches < agents/2) {
+			t.Errorf("a %s server was asked for %d records singly", server, s.fetches)
 		}
 	}
 }
