@@ -6,14 +6,18 @@ import (
 	"log/slog"
 	"maps"
 	"net/http"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
 	"verifeed/internal/changelog"
+	"verifeed/internal/clock"
 	"verifeed/internal/store"
 )
 
@@ -26,6 +30,8 @@ const (
 	upkeep = time.Second
 	// buildWait is how long a search waits for the index to be built.
 	buildWait = 10 * time.Second
+	// nearHead is by how many entries the index may trail the log before a search waits for it too.
+	nearHead = 2000
 )
 
 // An Index is the search index of a log's directory.
@@ -33,26 +39,28 @@ type Index struct {
 	db     *store.DB
 	log    *changelog.Log
 	logger *slog.Logger
-	built  chan struct{}
+	built  atomic.Bool
 	seq    atomic.Int64 // everything up to it is searchable
 
 	mu       sync.RWMutex
 	postings *postings
 
-	// The rest belongs to Run.
+	reader atomic.Pointer[reader] // its own, since the pool forgets; nil while it is in use
+
+	// The rest belongs to Run, whose goroutines hold noting while they read.
+	noting  sync.Mutex
 	missing map[int64]bool // rows of listed agents whose record is not in hand
 	unsaved map[int64]store.Terms
-	scratch []term
-	reader  *reader // its own, since the pool forgets
 }
 
 // New returns an index that is empty until it is run.
 func New(db *store.DB, log *changelog.Log, logger *slog.Logger) *Index {
 	x := &Index{
-		db: db, log: log, logger: logger, built: make(chan struct{}),
-		postings: newPostings(), reader: newReader(), missing: map[int64]bool{}, unsaved: map[int64]store.Terms{},
+		db: db, log: log, logger: logger,
+		postings: newPostings(), missing: map[int64]bool{}, unsaved: map[int64]store.Terms{},
 	}
 	x.seq.Store(feed.NoSeq)
+	x.reader.Store(newReader())
 	return x
 }
 
@@ -62,16 +70,21 @@ func (x *Index) Seq() int64 { return x.seq.Load() }
 // Backlog returns how many released entries of the log are not yet searchable.
 func (x *Index) Backlog() int64 { return max(0, x.log.Seq()-x.seq.Load()) }
 
-// Await returns once the index is built, or a 503 problem if that takes long.
+// Await returns once the index is built and near the log's head, which a new
+// mirror's is not. If that takes long, an index that is not built is a 503 problem.
 func (x *Index) Await(ctx context.Context) error {
-	select {
-	case <-x.built:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(buildWait):
+	for deadline := time.Now().Add(buildWait); !x.built.Load() || x.Backlog() > nearHead; {
+		if time.Now().After(deadline) {
+			break
+		}
+		if err := clock.Sleep(ctx, pause/4); err != nil {
+			return err
+		}
+	}
+	if !x.built.Load() {
 		return feedhttp.NewProblem(http.StatusServiceUnavailable, "unavailable", "The search index is being built; try again in a few seconds.")
 	}
+	return nil
 }
 
 // Run builds the index and keeps it up with the log, until the context ends.
@@ -86,9 +99,9 @@ func (x *Index) Run(ctx context.Context) error {
 		}
 		return err == nil
 	}
-	for built := false; ; {
+	for {
 		changed := x.log.Changed()
-		if built = built || try(x.build); built {
+		if x.built.Load() || try(x.build) {
 			try(x.follow)
 		}
 		time.Sleep(pause)
@@ -97,7 +110,7 @@ func (x *Index) Run(ctx context.Context) error {
 			return nil
 		case <-changed:
 		case <-tick.C:
-			x.save()
+			x.save(1)
 			try(x.findMissing)
 		}
 	}
@@ -108,6 +121,7 @@ func (x *Index) build(ctx context.Context) error {
 	var (
 		seq    int64
 		unread []int64
+		terms  []term
 		loaded = newPostings()
 	)
 	err := x.log.View(ctx, func(v *store.View) (err error) {
@@ -115,10 +129,10 @@ func (x *Index) build(ctx context.Context) error {
 			return err
 		}
 		return v.EachTerms(func(row int64, saved []byte) bool {
-			if x.scratch = decode(x.scratch[:0], saved); len(x.scratch) == 0 {
+			if terms = decode(terms[:0], saved); len(terms) == 0 {
 				unread = append(unread, row)
 			}
-			loaded.put(row, x.scratch)
+			loaded.put(row, terms)
 			return true
 		})
 	})
@@ -130,7 +144,7 @@ func (x *Index) build(ctx context.Context) error {
 		return err
 	}
 	x.seq.Store(seq)
-	close(x.built)
+	x.built.Store(true)
 	return nil
 }
 
@@ -163,50 +177,67 @@ func (x *Index) readChosen(ctx context.Context, choose func(*store.View) ([]int6
 	return x.read(ctx, rows)
 }
 
-// read indexes agents as they are now.
+// read indexes agents as they are now, on all cores if they are many.
 func (x *Index) read(ctx context.Context, rows []int64) error {
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
 	for rows := range slices.Chunk(rows, batch) {
-		err := x.log.View(ctx, func(v *store.View) error {
-			for _, row := range rows {
-				hit, err := current(v, row)
-				if err != nil {
-					return err
-				}
-				x.put(row, hit)
-			}
-			return nil
+		group.Go(func() error {
+			defer x.save(batch)
+			return x.log.View(ctx, func(v *store.View) error { return x.readBatch(v, rows) })
 		})
+	}
+	return group.Wait()
+}
+
+func (x *Index) readBatch(v *store.View, rows []int64) error {
+	r := x.reader.Swap(nil)
+	if r != nil {
+		defer x.reader.Store(r)
+	} else {
+		r = readers.Get().(*reader)
+		defer readers.Put(r)
+	}
+	var terms []term
+	for _, row := range rows {
+		hit, err := current(v, row)
 		if err != nil {
 			return err
 		}
-		if len(x.unsaved) >= batch {
-			x.save()
+		if terms = terms[:0]; hit.Record != nil {
+			terms = r.analyze(terms, hit.Record)
 		}
+		x.put(row, hit, terms)
 	}
 	return nil
 }
 
-func (x *Index) put(row int64, hit Hit) {
-	x.scratch = x.scratch[:0]
+func (x *Index) put(row int64, hit Hit, terms []term) {
+	x.noting.Lock()
 	delete(x.missing, row)
 	if hit.Record != nil {
-		x.scratch = x.reader.analyze(x.scratch, hit.Record)
-		x.unsaved[row] = store.Terms{Agent: row, Seq: hit.Agent.Seq, Body: encode(x.scratch)}
+		x.unsaved[row] = store.Terms{Agent: row, Seq: hit.Agent.Seq, Body: encode(terms)}
 	} else if hit.Agent != nil {
 		x.missing[row] = true
 	}
+	x.noting.Unlock()
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.postings.put(row, x.scratch)
+	x.postings.put(row, terms)
 }
 
-// save stores terms. Those that it loses are made again at the next start.
-func (x *Index) save() {
-	if len(x.unsaved) == 0 {
+// save stores terms, if at least so many agents have them unsaved. Those that it loses are made again at the next start.
+func (x *Index) save(least int) {
+	var terms []store.Terms
+	x.noting.Lock()
+	if len(x.unsaved) >= least {
+		terms = slices.SortedFunc(maps.Values(x.unsaved), func(a, b store.Terms) int { return int(a.Agent - b.Agent) })
+		clear(x.unsaved)
+	}
+	x.noting.Unlock()
+	if terms == nil {
 		return
 	}
-	terms := slices.SortedFunc(maps.Values(x.unsaved), func(a, b store.Terms) int { return int(a.Agent - b.Agent) })
-	clear(x.unsaved)
 	if err := x.db.Update(func(tx *store.Tx) error { return tx.PutTerms(terms) }); err != nil {
 		x.logger.Warn("search cannot save its index, so the next start will be slower", "error", err)
 	}

@@ -240,6 +240,21 @@ func TestAStartUsesSavedTermsAndReadsTheRest(t *testing.T) {
 	s.expect("kept old new gone added", "A1:kept B1:new D1:added")
 }
 
+func TestASearchWaitsForAnIndexThatIsFarBehind(t *testing.T) {
+	s := newScene(t)
+	s.stop()
+	s.PutFleet(nearHead + batch)
+	ctx, cancel := context.WithCancel(t.Context())
+	if cancel(); s.Await(ctx) == nil {
+		t.Error("it did not wait")
+	}
+	must(0, s.follow(t.Context()))
+	must(0, s.Await(ctx))
+	if _, total := s.hits(Query{}, 1); total != nearHead+batch {
+		t.Errorf("%d agents are indexed", total)
+	}
+}
+
 func TestAnUnbuiltIndexDoesNotAnswer(t *testing.T) {
 	w := logtest.New(t)
 	ctx, cancel := context.WithCancel(t.Context())
@@ -267,7 +282,7 @@ func TestABlockedAgentsTermsLeaveTheDisk(t *testing.T) {
 	}
 	s.Block("A1")
 	s.unsaved[1] = store.Terms{Agent: 1, Seq: 0, Body: terms} // a save that was under way
-	s.save()
+	s.save(1)
 	if onDisk() {
 		t.Error("the terms are still on disk")
 	}
