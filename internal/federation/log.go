@@ -5,10 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
+	"verifeed/internal/clock"
 	"verifeed/internal/egress"
 	"verifeed/internal/store"
 )
@@ -27,17 +27,15 @@ var errForked = errors.New("the log has forked")
 func (l *link) watch(ctx context.Context) {
 	for failures := 1; ; failures++ {
 		err := l.follow(ctx, func() { failures = 1; l.report(logPart, nil) })
-		if refusal, ok := errors.AsType[*feed.Error](err); ok && refusal.Fork != nil {
-			err = cmp.Or(l.convict(refusal.Fork), errForked)
+		if fork := feed.ForkOf(err); fork != nil {
+			err = cmp.Or(l.convict(fork), errForked)
 		}
 		if errors.Is(err, errForked) {
 			return
 		}
 		l.report(logPart, err)
-		select {
-		case <-ctx.Done():
+		if clock.Sleep(ctx, l.follower("").Backoff(err, failures)) != nil {
 			return
-		case <-time.After(l.follower("").Backoff(err, failures)):
 		}
 	}
 }

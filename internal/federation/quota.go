@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"verifeed/feed/feedhttp"
+	"verifeed/internal/clock"
 	"verifeed/internal/store"
 )
 
@@ -27,11 +27,7 @@ func (l *link) pace(ctx context.Context, size int) error {
 		l.setTrouble(logPart, &feedhttp.Trouble{Code: "quota_exceeded", Message: fmt.Sprintf(
 			"Its log has used its allowance of %d MiB a day, and is read no faster. If it is honest, raise --daily-mib.", l.DailyBytes>>20)})
 	}
-	select {
-	case <-time.After(wait):
-	case <-ctx.Done():
-	}
-	return ctx.Err()
+	return clock.Sleep(ctx, wait)
 }
 
 // withinQuota drops the errands that would adopt more feeds than the peer's quota.

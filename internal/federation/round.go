@@ -8,6 +8,7 @@ import (
 
 	"verifeed/feed/feedhttp"
 	"verifeed/internal/changelog"
+	"verifeed/internal/clock"
 	"verifeed/internal/egress"
 	"verifeed/internal/store"
 )
@@ -83,8 +84,13 @@ func (l *link) exchangeAll(ctx context.Context, p *store.Peer) (more bool, err e
 	for i := range exchangesPerRound {
 		more, err = l.exchange(ctx, p)
 		// The peer's limit on our rate only ends the round: the cursors are saved.
-		if problem, ok := errors.AsType[*feedhttp.Problem](err); ok && problem.Code == "rate_limited" && i > 0 {
-			return false, nil
+		// A round that is asked for straight after that one waits for its first exchange.
+		if problem, ok := errors.AsType[*feedhttp.Problem](err); ok && problem.Code == "rate_limited" {
+			if i > 0 {
+				return false, nil
+			}
+			_ = clock.Sleep(ctx, min(problem.RetryAfter, l.Interval)) // the exchange then fails too
+			more, err = l.exchange(ctx, p)
 		}
 		if !more || err != nil {
 			break

@@ -7,6 +7,8 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -386,4 +388,25 @@ func TestOnlyAnotherRegistryCanBeAPeer(t *testing.T) {
 	}
 	expectCode(t, a.Call(http.MethodDelete, "/v1/peers/"+logID(a), nil, nil), "unknown_peer")
 	expectCode(t, feedhttp.Client{}.Call(t.Context(), http.MethodPost, a.URL+"/v1/peers", []byte(`{}`), nil), "unauthorized")
+}
+
+func TestARoundThatMeetsThePeersRateLimitAtOnceWaitsForIt(t *testing.T) {
+	t.Parallel()
+	r, other := nodetest.Start(t, roundsByHand), nodetest.Start(t)
+	target, _ := url.Parse(other.URL)
+	var limited atomic.Bool
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		if request.Method == http.MethodPost && limited.Swap(false) {
+			feedhttp.WriteError(w, feedhttp.NewProblem(http.StatusTooManyRequests, "rate_limited", "Too many requests."))
+			return
+		}
+		httputil.NewSingleHostReverseProxy(target).ServeHTTP(w, request)
+	}))
+	defer front.Close()
+	defer r.Stop()
+	round := peerWith(r, &nodetest.Registry{Node: &node.Node{URL: front.URL}}, false)
+	limited.Store(true)
+	if peer := round(); peer.Problem != nil || limited.Load() {
+		t.Errorf("the peer stands as %+v", peer)
+	}
 }
