@@ -7,6 +7,7 @@ import (
 	"math"
 	"net/http"
 	"net/url"
+	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -58,14 +59,18 @@ func printList[T any](ctx context.Context, f *listFlags, path string, query url.
 }
 
 // readList passes each page's items to take, and returns the rest of the joined list.
+// It asks for the next page meanwhile.
 func readList[T any](ctx context.Context, f *listFlags, path string, query url.Values, take func([]T)) (all list[T], _ error) {
+	var taking sync.WaitGroup
+	defer taking.Wait()
 	for left := cmp.Or(f.Limit, math.MaxInt); left > 0; {
 		query.Set("limit", fmt.Sprint(min(left, api.MaxLimit)))
 		page, err := call[list[T]](ctx, &f.serverFlags, http.MethodGet, path+"?"+query.Encode(), nil)
 		if err != nil {
 			return all, err
 		}
-		take(page.Items)
+		taking.Wait()
+		taking.Go(func() { take(page.Items) })
 		if all.Total, all.Next = page.Total, page.Next; all.AsOf == nil {
 			all.AsOf = page.AsOf
 		}

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"bufio"
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -103,14 +105,15 @@ func printJSON(v any) error {
 
 // printTable writes rows to standard output, in aligned columns.
 func printTable(rows [][]string) error {
-	w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	out := bufio.NewWriter(os.Stdout)
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		for i := range row {
 			row[i] = plain(row[i])
 		}
 		_, _ = fmt.Fprintln(w, strings.Join(row, "\t")) // Flush reports it
 	}
-	return w.Flush()
+	return cmp.Or(w.Flush(), out.Flush())
 }
 
 // printFields writes names and values, leaving out the empty values.
