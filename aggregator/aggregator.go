@@ -13,6 +13,7 @@ import (
 
 	"verifeed/feed/feedhttp"
 	"verifeed/internal/bus"
+	"verifeed/internal/clock"
 	"verifeed/internal/statedir"
 	"verifeed/internal/store"
 )
@@ -101,10 +102,8 @@ func (w *Writer) Apply(ctx context.Context, runs []*bus.Run) error {
 		case !failing:
 			w.Logger.Error("ingest waits until the database can be written", "error", err)
 		}
-		select {
-		case <-ctx.Done():
+		if clock.Sleep(ctx, retryPause) != nil {
 			return nil
-		case <-time.After(retryPause):
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/http"
 	"slices"
+	"strings"
 
 	"verifeed/feed/feedhttp"
 	"verifeed/internal/statedir"
@@ -21,7 +22,7 @@ func (w *Writer) Block(target string) (kept string, erased int, err error) {
 	if err := w.Blocks.Set(kept, true); err != nil {
 		return "", 0, err
 	}
-	erased, err = w.EnforceBlocks()
+	erased, err = w.enforce(kept)
 	return kept, erased, err
 }
 
@@ -53,16 +54,21 @@ func blockTarget(target string) (string, error) {
 
 // EnforceBlocks erases whatever a block matches by DID, feed URL or endpoint.
 // Run at each start, it keeps a restored database from lifting a block.
-func (w *Writer) EnforceBlocks() (erased int, err error) {
-	if len(w.Blocks.List()) == 0 {
+func (w *Writer) EnforceBlocks() error {
+	_, err := w.enforce(w.Blocks.List()...)
+	return err
+}
+
+func (w *Writer) enforce(targets ...string) (erased int, err error) {
+	if len(targets) == 0 {
 		return 0, nil
 	}
 	err = w.request(func(t *transaction) error {
-		matches, err := t.blockedAgents()
+		matches, err := t.blockedAgents(targets)
 		for _, m := range matches {
 			err = cmp.Or(err, t.with(m.id, func(s *subscription) error {
 				if s == nil {
-					return t.tx.Erase(m.id) // it was removed, and its records remain
+					return t.eraseRemoved(m.id)
 				}
 				if s.State == store.Blocked {
 					return nil
@@ -76,19 +82,30 @@ func (w *Writer) EnforceBlocks() (erased int, err error) {
 	return erased, err
 }
 
+// eraseRemoved erases the records that remain of an agent whose feed has been removed.
+func (t *transaction) eraseRemoved(id string) error {
+	if agent, err := t.tx.Agent(id); agent == nil {
+		return err
+	}
+	return t.tx.Erase(id)
+}
+
 type match struct{ id, target string }
 
-func (t *transaction) blockedAgents() (matches []match, err error) {
-	note := func(id string, urls ...string) bool {
+// blockedAgents reads every feed and agent only if a target is a domain.
+func (t *transaction) blockedAgents(targets []string) (matches []match, err error) {
+	note := func(id string, urls ...string) {
 		if target := t.Blocks.Match(id, urls...); target != "" {
 			matches = append(matches, match{id, target})
 		}
-		return true
 	}
-	if err := t.tx.EachOutline(func(f *store.Feed) { note(f.ID, f.URL, f.Located) }); err != nil {
-		return nil, err
+	if !slices.ContainsFunc(targets, func(target string) bool { return !strings.HasPrefix(target, "did:") }) {
+		for _, id := range targets {
+			note(id)
+		}
+		return matches, nil
 	}
-	err = t.tx.EachAgent(func(a *store.Agent) bool { return note(a.ID, a.Endpoint) })
+	err = t.tx.EachURL(note)
 	return matches, err
 }
 

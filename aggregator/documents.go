@@ -65,7 +65,7 @@ func (sh *shelf) facts(digest string) *capability.Facts {
 
 // close deletes the documents that are no longer named, and counts the missing.
 func (sh *shelf) close() error {
-	named, _ := sh.fold.Documents()
+	named := sh.fold.Documents()
 	if sh.Snapshot != "" && !slices.Contains(named, sh.Snapshot) {
 		named = append(named, sh.Snapshot)
 	}

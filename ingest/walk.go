@@ -136,7 +136,7 @@ func (k *walk) verify(page *feed.Page) error {
 
 // documents returns the digests that the walk has found named, with others, each once.
 func (k *walk) documents(others []string) []string {
-	named, _ := k.fold.Documents()
+	named := k.fold.Documents()
 	if feed.IsDigest(k.snapshot) {
 		named, others = append(named, k.snapshot), nil
 	}

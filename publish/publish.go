@@ -16,6 +16,7 @@ import (
 
 	"verifeed/feed"
 	"verifeed/internal/changelog"
+	"verifeed/internal/clock"
 	"verifeed/internal/statedir"
 	"verifeed/internal/store"
 )
@@ -192,10 +193,8 @@ func (p *Publisher) Run(ctx context.Context) error {
 	var expireAt time.Time
 	for {
 		before := p.Err()
-		select {
-		case <-ctx.Done():
+		if clock.Sleep(ctx, time.Second) != nil {
 			return nil
-		case <-time.After(time.Second):
 		}
 		err := p.Err()
 		switch now := p.now(); {

@@ -13,7 +13,8 @@ type batch struct {
 	size   int // of all that was read for them
 }
 
-const batchSize = 2 << 20
+// A batch is full at batchSize. One under smallBatch is verified within its transaction.
+const batchSize, smallBatch = 2 << 20, 64 << 10
 
 func (b *batch) add(seq int64, entry []byte) {
 	b.seqs, b.values, b.size = append(b.seqs, seq), append(b.values, bytes.Clone(entry)), b.size+len(entry)

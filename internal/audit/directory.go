@@ -74,6 +74,9 @@ func (l *logAudit) compareAgent(v *store.View, a *store.Agent) error {
 }
 
 func (l *logAudit) checkSubscribed(v *store.View, a *store.Agent, hasRecord bool) {
+	if state, _, _ := v.FeedState(a.ID); state != "" && hasRecord {
+		return
+	}
 	f, err := v.Feed(a.ID)
 	if err != nil {
 		return // named with the feeds

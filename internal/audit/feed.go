@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/go-json-experiment/json"
+
 	"verifeed/feed"
 	"verifeed/internal/store"
 	"verifeed/profiles/capability"
@@ -33,7 +35,7 @@ func (a *auditor) checkFeed(n int64) {
 				return err
 			}
 			err = v.EachEntry(n, f.at.Seq, func(seq int64, entry []byte) bool { b.add(seq, entry); return !b.full() })
-			if done = caughtUp && !b.full() && err == nil; done {
+			if done = (caughtUp && !b.full() || b.size < smallBatch) && err == nil; done {
 				f.take(f.ID, b, f.apply)
 				return f.compare(v)
 			}
@@ -135,7 +137,7 @@ func (f *feedAudit) checkState(v *store.View) error {
 	return nil
 }
 
-// checkDocuments describes the fold, a document at a time, and returns a way to read them again.
+// checkDocuments checks the documents one at a time, and returns a way to read them again.
 func (f *feedAudit) checkDocuments(v *store.View) (facts func(string) *capability.Facts, err error) {
 	stored, err := v.Documents(f.N)
 	if err != nil {
@@ -147,7 +149,7 @@ func (f *feedAudit) checkDocuments(v *store.View) (facts func(string) *capabilit
 			named[c.FactsHash] = c.Seq
 		}
 	}
-	wanted, _ := f.fold.Documents()
+	wanted := f.fold.Documents()
 	if f.Snapshot != "" && !slices.Contains(wanted, f.Snapshot) {
 		wanted, named[f.Snapshot] = append(wanted, f.Snapshot), f.FirstSeq
 	}
@@ -162,8 +164,6 @@ func (f *feedAudit) checkDocuments(v *store.View) (facts func(string) *capabilit
 			f.damaged = true
 		case body != nil:
 			f.documents.Add(1)
-			read := capability.ReadFacts(body)
-			f.fold.Describe(func(asked string) *capability.Facts { return map[string]*capability.Facts{digest: read}[asked] })
 		case !noted && !f.damaged:
 			f.fault(Document, f.ID, named[digest], "the document %s is neither held nor awaited", digest)
 			f.damaged = true
@@ -209,8 +209,8 @@ func (f *feedAudit) compareListing(v *store.View, record *registry.Record) error
 }
 
 func sameJSON(a, b any) bool {
-	x, errX := feed.Marshal(a)
-	y, errY := feed.Marshal(b)
+	x, errX := json.Marshal(a, json.Deterministic(true))
+	y, errY := json.Marshal(b, json.Deterministic(true))
 	return errX == nil && errY == nil && bytes.Equal(x, y)
 }
 

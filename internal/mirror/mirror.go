@@ -20,6 +20,7 @@ import (
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
 	"verifeed/internal/changelog"
+	"verifeed/internal/clock"
 	"verifeed/internal/store"
 )
 
@@ -100,10 +101,8 @@ func (m *Mirror) followAlways(ctx context.Context) error {
 		}
 		pause := m.source.Backoff(err, failures)
 		m.logger.Error("copying has stopped, and what is held is still served", "error", err, "retry_in", pause.Round(time.Millisecond))
-		select {
-		case <-ctx.Done():
+		if clock.Sleep(ctx, pause) != nil {
 			return nil
-		case <-time.After(pause):
 		}
 	}
 }

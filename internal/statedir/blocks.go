@@ -97,7 +97,7 @@ func (b *Blocks) Match(did string, urls ...string) string {
 	}
 	for _, raw := range urls {
 		u, err := url.Parse(raw)
-		if err != nil {
+		if err != nil || u.Host == "" {
 			continue
 		}
 		for host, _ := BlockTarget(u.Hostname()); host != ""; _, host, _ = strings.Cut(host, ".") {

@@ -74,9 +74,9 @@ func (v *View) CountAgents(filter Filter) (int64, error) {
 	return v.count(`SELECT count(*) FROM (`+query+`)`, params...)
 }
 
-// EachAgent calls next for every agent that our log has named, in byte order
+// eachAgent calls next for every agent that our log has named, in byte order
 // of id, until it returns false. The value is reused.
-func (v *View) EachAgent(next func(*Agent) bool) error {
+func (v *View) eachAgent(next func(*Agent) bool) error {
 	var a Agent
 	return v.rows(selectAgents+`ORDER BY id`, nil, func() bool { return next(&a) }, a.columns()...)
 }

@@ -189,6 +189,13 @@ func (v *View) EachOutline(f func(*Feed)) error {
 		millis{&o.CheckedAt}, millis{&o.DueAt}, millis{&o.DocumentsDueAt}, millis{&o.ReadyAt})
 }
 
+// EachURL calls f with the DID and URLs of every subscription, and then the DID and endpoint of every agent that our log has named.
+func (v *View) EachURL(f func(id string, urls ...string)) error {
+	var id, url, located string
+	return v.rows(`SELECT id, url, located FROM feeds UNION ALL SELECT id, endpoint, '' FROM agents`, nil,
+		func() bool { f(id, url, located); return true }, &id, &url, &located)
+}
+
 // CountFeeds returns the number of subscriptions in each state.
 func (v *View) CountFeeds() (map[string]int64, error) {
 	counts := map[string]int64{}

@@ -28,7 +28,7 @@ func (tx *Tx) SaveSnapshot(seq int64) (digest string, err error) {
 	w := bufio.NewWriterSize(io.MultiWriter(parts, hash), partSize)
 	var readErr error
 	err = registry.WriteSnapshot(w, func(yield func(string, registry.Listing) bool) {
-		readErr = tx.EachAgent(func(a *Agent) bool { return !a.Listed || yield(a.ID, a.Listing) })
+		readErr = tx.eachAgent(func(a *Agent) bool { return !a.Listed || yield(a.ID, a.Listing) })
 	})
 	if err := errors.Join(readErr, err, w.Flush()); err != nil {
 		return "", err

@@ -200,18 +200,13 @@ func (s *State) Describe(facts func(digest string) *Facts) {
 	}
 }
 
-// Documents returns, sorted, the full digests that live capabilities name, and
-// those of them that [State.Describe] has not had.
-func (s *State) Documents() (named, missing []string) {
+// Documents returns, sorted, the full digests that live capabilities name.
+func (s *State) Documents() (named []string) {
 	for _, c := range s.Capabilities {
 		if feed.IsDigest(c.FactsHash) {
 			named = append(named, c.FactsHash)
-			if c.Skill == nil {
-				missing = append(missing, c.FactsHash)
-			}
 		}
 	}
 	slices.Sort(named)
-	slices.Sort(missing)
-	return slices.Compact(named), slices.Compact(missing)
+	return slices.Compact(named)
 }

@@ -165,8 +165,8 @@ func TestADescriptionLastsAsLongAsItsDigest(t *testing.T) {
 		return capability.ReadFacts(a.Document(held))
 	})
 	must(0, a.say(announced("a", object{"facts_hash": held, "interface": "mcp"})))
-	if named, missing := a.Documents(); len(named) != 2 || !cmp.Equal(missing, []string{absent}) || a.Capabilities["a"].Skill.Description != "held" {
-		t.Errorf("named %q, missing %q", named, missing)
+	if named := a.Documents(); len(named) != 2 || !slices.Contains(named, absent) || a.Capabilities["a"].Skill.Description != "held" {
+		t.Errorf("named %v", named)
 	}
 	if must(0, a.say(announced("a", object{"facts_hash": absent}))); a.Capabilities["a"].Skill != nil {
 		t.Error("the old description outlived its digest")

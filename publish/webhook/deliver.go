@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"verifeed/feed/feedhttp"
+	"verifeed/internal/clock"
 	"verifeed/internal/egress"
 	"verifeed/internal/store"
 )
@@ -67,10 +68,7 @@ type courier struct {
 // await reports, once the back-off is over and the log has news, that ctx has not ended.
 func (c *courier) await(ctx context.Context) bool {
 	if c.Failures > 0 {
-		select {
-		case <-time.After(min(c.DueAt.Sub(c.Now()), day)):
-		case <-ctx.Done():
-		}
+		_ = clock.Sleep(ctx, min(c.DueAt.Sub(c.Now()), day))
 	}
 	for changed := c.Log.Changed(); ctx.Err() == nil && c.lag(c.Seq) == 0; changed = c.Log.Changed() {
 		select {

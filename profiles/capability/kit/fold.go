@@ -69,7 +69,7 @@ func (f *fold) apply(e *feed.Entry, document func(digest string) ([]byte, error)
 
 // documents returns the digests of the live capabilities' documents and of the latest snapshot.
 func (f *fold) documents() []string {
-	named, _ := f.State.Documents()
+	named := f.State.Documents()
 	if f.Snapshot != "" {
 		named = append(named, f.Snapshot)
 	}

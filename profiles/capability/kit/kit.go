@@ -137,7 +137,7 @@ func (a *Agent) Checkpoint(prune bool) error {
 		if err := a.feed.Checkpoint(snapshot, true, located...); err != nil {
 			return err
 		}
-		named, _ := a.fold.State.Documents()
+		named := a.fold.State.Documents()
 		return a.feed.Retain(append(named, feed.Digest(snapshot)))
 	})
 }

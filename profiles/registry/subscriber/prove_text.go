@@ -82,7 +82,7 @@ func (h *history) facts(ctx context.Context) map[string]*capability.Facts {
 		group errgroup.Group
 	)
 	group.SetLimit(fetches)
-	named, _ := h.atSource.Documents()
+	named := h.atSource.Documents()
 	for _, digest := range named {
 		group.Go(func() error {
 			if data, err := h.document(ctx, digest, feedhttp.MaxDocumentSize); err == nil {

@@ -80,7 +80,7 @@ func (n *Node) openRegistry(ctx context.Context, c Config) error {
 	if err := scheduler.Load(ctx); err != nil {
 		return err
 	}
-	if _, err := writer.EnforceBlocks(); err != nil && publisher.Err() == nil {
+	if err := writer.EnforceBlocks(); err != nil && publisher.Err() == nil {
 		return err
 	}
 	webhooks, err := webhook.Open(ctx, webhook.Config{
