@@ -79,12 +79,18 @@ func (b *bench) live() {
 				}
 			})
 		})
-		var alone time.Duration
-		b.fresh(func(r *process) { alone = r.take(backlog) })
+		take := func(r *process) (seconds, cpu float64) {
+			before := r.cpuTime()
+			return r.take(backlog).Seconds(), r.cpuTime() - before
+		}
+		var alone, cpuAlone float64
+		b.fresh(func(r *process) { alone, cpuAlone = take(r) })
 		b.fresh(func(r *process) {
 			crowd := r.subscribe(b.sized(1000))
 			defer crowd.leave()
-			b.figures.add("the backlog's rate with 1,000 live subscribers", alone.Seconds()/r.take(backlog).Seconds(), "of that without")
+			seconds, cpu := take(r)
+			b.figures.add("the backlog's rate with 1,000 live subscribers", alone/seconds, "of that without")
+			b.figures.add("the registry's own CPU for that backlog", cpu/cpuAlone, "of that without")
 			var samples []float64
 			for p := newPusher(r); len(samples) < b.sized(50); {
 				_, seq := r.summary()

@@ -61,6 +61,7 @@ func (b *bench) reads() {
 		r.take(p)
 		measure := func(bridge string) {
 			for range b.Runs {
+				b.measureV()
 				for _, w := range works {
 					rate := w.rate(r.url)
 					if b.figures.add(w.name, rate, w.unit); bridge != "" {
@@ -69,6 +70,8 @@ func (b *bench) reads() {
 				}
 				rate, _ := b.load(connections, func() string { return fmt.Sprint(r.url, "/feed?since=", rand.IntN(max(len(p.agents)-1000, 1))) })
 				b.figures.add("GET /feed, 1,000 entries from anywhere", rate, "pages/s")
+				rate, _ = b.load(connections, func() string { return r.url + "/healthz" })
+				b.figures.add("GET /healthz, which is HTTP alone", rate, "/s")
 			}
 		}
 		if b.Python == "" {
