@@ -299,8 +299,13 @@ func TestTheEndsOfJobsShareMessagesAndAllArrive(t *testing.T) {
 	})
 	worker.packer.sending.Unlock()
 	senders.Wait()
-	if _, messages, err := signer.Backlog(t.Context()); err != nil || messages < 3 || messages >= jobs {
-		t.Errorf("%d runs made %d messages: %v", jobs, messages, err)
+	// The stream has counted a message by the time that it is acknowledged. Its consumer may not have.
+	stream, err := signer.js.Stream(t.Context(), signer.stream(runsQueue))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if messages := stream.CachedInfo().State.Msgs; messages < 3 || messages >= jobs {
+		t.Errorf("%d runs made %d messages", jobs, messages)
 	}
 	var arrived atomic.Uint64
 	signer.Arrived = func(ticket uint64) { arrived.Add(ticket) }
