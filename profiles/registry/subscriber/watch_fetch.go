@@ -14,12 +14,12 @@ import (
 // fetches is how many documents are asked for at once.
 const fetches = 16
 
-// maxFlying also counts the fetches that have outlasted the grace. They give
+// maxFlying also counts the single fetches that have outlasted the grace. They give
 // up their slots, so that a few slow records do not hold up the others.
 const maxFlying = 8 * fetches
 
-// While many records are queued, as at the start, they are asked for in batches. A
-// batch takes half the slots. What it has not brought in batchTime is fetched singly.
+// While many records are queued, as at the start, they are asked for in batches. A batch takes half the
+// slots, and keeps them: more at once would only be slower. What it has not brought in batchTime is fetched singly.
 const batchSize, batchSlots, batchTime = 500, fetches / 2, 5 * time.Second
 
 // A want is a record that the log names and that has not verified.
@@ -72,7 +72,7 @@ func (p *pass) release() { p.queue, p.parked = append(p.queue, p.parked...), nil
 func (p *pass) launch(ctx context.Context) {
 	now, prompt := time.Now(), 0
 	for _, f := range p.flying {
-		if now.Sub(f.started) < p.Grace {
+		if len(f.wants) > 1 || now.Sub(f.started) < p.Grace {
 			prompt += min(len(f.wants), batchSlots)
 		}
 	}

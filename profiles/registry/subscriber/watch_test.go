@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -18,6 +19,7 @@ import (
 
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
+	"verifeed/feed/feedtest"
 	"verifeed/profiles/registry"
 	"verifeed/profiles/registry/subscriber"
 )
@@ -295,5 +297,27 @@ func TestManyRecordsComeInBatchesAndABadOneHoldsUpNoOther(t *testing.T) {
 		if (server == "bulk") != (s.fetches < agents/2) {
 			t.Errorf("a %s server was asked for %d records singly", server, s.fetches)
 		}
+	}
+}
+
+func TestSlowBatchesDoNotPileUp(t *testing.T) {
+	s := newStage(t)
+	for i := range 1200 { // three batches
+		s.change(feedtest.New(fmt.Sprint(i)).ID(), registry.Listing{FactsHash: feed.Digest(fmt.Append(nil, i))})
+	}
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	var batches atomic.Int64
+	s.route("/documents", http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPost {
+			batches.Add(1)
+		}
+		time.AfterFunc(100*time.Millisecond, stop)
+		<-ctx.Done()
+	}))
+	w := subscriber.Watcher{Log: feedhttp.Follower{URL: s.url}, Grace: time.Millisecond}
+	err := w.Watch(ctx, new(subscriber.State), func([]subscriber.Event) error { return nil })
+	if n := batches.Load(); !errors.Is(err, context.Canceled) || n < 1 || n > 2 {
+		t.Errorf("%d batches were asked for at once: %v", n, err)
 	}
 }
