@@ -82,9 +82,15 @@ func (w *Writer) enforce(targets ...string) (erased int, err error) {
 	return erased, err
 }
 
-// eraseRemoved erases the records that remain of an agent whose feed has been removed.
+// eraseRemoved erases what remains of a feed that has been removed: records, and
+// evidence, which there may be even if its agent was never listed.
 func (t *transaction) eraseRemoved(id string) error {
-	if agent, err := t.tx.Agent(id); agent == nil {
+	agent, err := t.tx.Agent(id)
+	known := agent != nil
+	if err == nil && !known {
+		known, err = t.tx.Removed(id)
+	}
+	if err != nil || !known {
 		return err
 	}
 	return t.tx.Erase(id)
@@ -99,13 +105,17 @@ func (t *transaction) blockedAgents(targets []string) (matches []match, err erro
 			matches = append(matches, match{id, target})
 		}
 	}
-	if !slices.ContainsFunc(targets, func(target string) bool { return !strings.HasPrefix(target, "did:") }) {
-		for _, id := range targets {
-			note(id)
+	domains := false
+	for _, target := range targets {
+		if strings.HasPrefix(target, "did:") {
+			note(target)
+		} else {
+			domains = true
 		}
-		return matches, nil
 	}
-	err = t.tx.EachURL(note)
+	if domains {
+		err = t.tx.EachURL(note)
+	}
 	return matches, err
 }
 

@@ -183,3 +183,34 @@ func TestABlockErasesAndOutlivesARestore(t *testing.T) {
 	r.AwaitTip(bad)
 	expectListed(t, r, bad.ID(), "own", "shared")
 }
+
+func TestABlockErasesTheEvidenceAgainstARemovedFeedThatWasNeverListed(t *testing.T) {
+	t.Parallel()
+	r := nodetest.Start(t)
+	forkAndRemove := func(name string) string {
+		f := feedtest.New(name)
+		nodetest.Withdraw(f, "one history")
+		r.Must(r.Call(http.MethodPost, "/v1/feeds", resource.Subscription{FeedID: f.ID()}, nil))
+		r.Must(pushAll(r, f))
+		other := f.Branch(0)
+		nodetest.Withdraw(other, "another")
+		expectCode(t, pushAll(r, other), "forked")
+		r.Must(r.Call(http.MethodDelete, "/v1/feeds/"+f.ID(), nil, nil))
+		return f.ID()
+	}
+	expectProofs := func(want int64) {
+		t.Helper()
+		var proofs api.List[any]
+		if r.Must(r.Call(http.MethodGet, "/v1/evidence", nil, &proofs)); proofs.Total != want {
+			t.Errorf("%d proofs are served, want %d", proofs.Total, want)
+		}
+	}
+	first, second := forkAndRemove("first"), forkAndRemove("second")
+	expectProofs(2)
+	r.Must(r.Call(http.MethodPost, "/v1/blocks", api.Block{Target: first}, nil))
+	expectProofs(1)
+	r.Stop()
+	r.Must(os.WriteFile(filepath.Join(r.Config.State(), "blocks"), []byte("bad.example\n"+second), 0o600))
+	r.Restart()
+	expectProofs(0)
+}
