@@ -1,10 +1,14 @@
 package feedhttp_test
 
 import (
+	"bufio"
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"regexp"
 	"testing"
 	"testing/synctest"
@@ -78,6 +82,35 @@ func TestABadParameterIsRefused(t *testing.T) {
 		new(feedhttp.Server).ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/feed?"+query, nil))
 		if w.Code != http.StatusBadRequest || !regexp.MustCompile(`"bad_parameter".*`+query[:4]).Match(w.Body.Bytes()) {
 			t.Errorf("%s: got %d %s", query, w.Code, w.Body)
+		}
+	}
+}
+
+func TestAStreamIsNotChunkedAndEndsOnClosingWithOrWithoutAProxy(t *testing.T) {
+	for _, proxied := range []bool{false, true} {
+		closing := make(chan struct{})
+		s := &feedhttp.Server{Page: pagesOf(grow(feedtest.New("live"), 3, "note")), Closing: closing, Changed: func() <-chan struct{} { return nil }}
+		front := httptest.NewServer(http.HandlerFunc(s.ServeStream))
+		defer front.Close()
+		if proxied {
+			target, _ := url.Parse(front.URL)
+			front = httptest.NewServer(httputil.NewSingleHostReverseProxy(target))
+			defer front.Close()
+		}
+		answer, err := feedhttp.Client{}.Do(t.Context(), http.MethodGet, front.URL, nil, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer answer.Body.Close()
+		if !proxied && len(answer.TransferEncoding) > 0 {
+			t.Errorf("the stream is sent as %v", answer.TransferEncoding)
+		}
+		body := bufio.NewReader(answer.Body)
+		first, _ := body.ReadString('\n') // it comes while the stream is open
+		close(closing)
+		rest, err := io.ReadAll(body)
+		if err != nil || !regexp.MustCompile(`^event: page\nid: 2\ndata: \{.*\}\n\n(: heartbeat\n\n)*$`).MatchString(first+string(rest)) {
+			t.Errorf("proxied %t: got %s%s, %v", proxied, first, rest, err)
 		}
 	}
 }
