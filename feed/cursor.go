@@ -45,7 +45,8 @@ type Cursor struct {
 	FeedID string `json:"feed_id"`
 	// At is the last entry held. With a hash and NoSeq, any seq may follow it.
 	At Position `json:"at"`
-	// Reached is the latest head that the walk has arrived at.
+	// Reached is the latest head that the walk has arrived at. It is taken as
+	// verified: a page that only repeats it has no signature checked.
 	Reached *Head `json:"reached,omitempty"`
 	// Ahead pins the oldest and the newest head that it has not arrived at.
 	Ahead []Head `json:"ahead,omitempty"`

@@ -32,8 +32,8 @@ type Job struct {
 	Successor  string
 }
 
-// A Run is one message for the writer: verified entries, documents that match
-// their digests, or the end of a job or a push.
+// A Run is what the writer places at a time: verified entries, documents that
+// match their digests, or the end of a job or a push.
 type Run struct {
 	_          struct{} `cbor:",toarray"`
 	FeedID     string
