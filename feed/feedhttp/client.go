@@ -21,7 +21,8 @@ import (
 // error of its repeats a URL's path or query, which may hold a secret.
 type Client struct {
 	// HTTP, if set, sends the requests. Otherwise a redirect is followed only
-	// within its host or to a public address, and never from https to http.
+	// within its host and port or to a public address, never from https to
+	// http, and never if it would change the method.
 	HTTP  *http.Client
 	Token string // sent as a bearer token, if set
 }

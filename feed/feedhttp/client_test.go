@@ -7,6 +7,8 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"path"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -160,6 +162,31 @@ func TestBesideKeepsWhatGrantsAccess(t *testing.T) {
 	} {
 		if got := feedhttp.Beside(url, "documents/aa"); got != want {
 			t.Errorf("%s: got %s", url, got)
+		}
+	}
+}
+
+// A 301, 302 or 303 would turn a change into a GET, whose answer looks like success.
+func TestARedirectNeverTurnsAChangeIntoARead(t *testing.T) {
+	url := serving(t, func(w http.ResponseWriter, r *http.Request) {
+		if status, err := strconv.Atoi(path.Base(r.URL.Path)); err == nil {
+			http.Redirect(w, r, "http://"+r.Host+"/new?secret", status)
+		} else {
+			fmt.Fprintf(w, "%q", r.Method)
+		}
+	})
+	for _, status := range []int{301, 302, 303, 307, 308} {
+		for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodDelete} {
+			var got string
+			err := feedhttp.Client{}.Call(t.Context(), method, fmt.Sprintf("%s/%d", url, status), nil, &got)
+			if method == http.MethodGet || status >= 307 {
+				if err != nil || got != method {
+					t.Errorf("%s, %d: it arrived as %q: %v", method, status, got, err)
+				}
+			} else if text := fmt.Sprint(err); feedhttp.StatusOf(err) != status || feedhttp.Transient(err) ||
+				!strings.Contains(text, "redirects to") || strings.Contains(text, "secret") {
+				t.Errorf("%s, %d: it arrived as %q: %v", method, status, got, err)
+			}
 		}
 	}
 }

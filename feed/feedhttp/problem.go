@@ -90,6 +90,9 @@ func readProblem(resp *http.Response) *Problem {
 		p = Problem{}
 	}
 	p.Status = resp.StatusCode
+	if to, err := resp.Location(); err == nil && p.Status/100 == 3 {
+		p.Code, p.Detail = "redirected", fmt.Sprintf("The server redirects to %.80q, where this request cannot follow. Give the final URL.", to.Scheme+"://"+to.Host)
+	}
 	after := resp.Header.Get("Retry-After")
 	if seconds, err := strconv.ParseUint(after, 10, 31); err == nil || errors.Is(err, strconv.ErrRange) {
 		p.RetryAfter = time.Duration(seconds) * time.Second

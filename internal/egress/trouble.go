@@ -58,6 +58,8 @@ func has[E error](err error) bool {
 
 func statusAdvice(status int) string {
 	switch status {
+	case http.StatusMovedPermanently, http.StatusFound, http.StatusSeeOther:
+		return "A POST cannot follow that redirect; use the final URL."
 	case http.StatusUnauthorized, http.StatusForbidden:
 		return "Check that the URL grants access."
 	case http.StatusNotFound, http.StatusGone:

@@ -44,6 +44,9 @@ func CheckRedirect(req *http.Request, via []*http.Request) error {
 		return ErrRedirects
 	case via[len(via)-1].URL.Scheme == "https" && req.URL.Scheme != "https":
 		return ErrDowngrade
+	case req.Method != via[0].Method:
+		// A 301, 302 or 303 makes a GET of a change, and that GET's answer would pass for success.
+		return http.ErrUseLastResponse
 	}
 	return nil
 }
