@@ -49,7 +49,7 @@ func Trust(ctx context.Context, operatorsURL string) context.Context {
 	return context.WithValue(ctx, trustKey{}, origin(u))
 }
 
-func origin(u *url.URL) string { return u.Scheme + "://" + strings.ToLower(u.Host) }
+func origin(u *url.URL) string { return u.Scheme + "://" + guard.Host(u) }
 
 // RoundTrip sends one request, on the transport that its origin has earned.
 func (c *Client) RoundTrip(req *http.Request) (*http.Response, error) {

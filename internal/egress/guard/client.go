@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -41,7 +40,7 @@ func (t *userTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	for first.Response != nil {
 		first = first.Response.Request
 	}
-	if strings.EqualFold(req.URL.Host, first.URL.Host) {
+	if Host(req.URL) == Host(first.URL) {
 		return t.trusted.RoundTrip(req)
 	}
 	resp, err := t.leave(req)

@@ -8,7 +8,9 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"net/url"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -49,6 +51,15 @@ func CheckRedirect(req *http.Request, via []*http.Request) error {
 		return http.ErrUseLastResponse
 	}
 	return nil
+}
+
+// Host returns a URL's host in lower case, with its port unless that is the scheme's own.
+func Host(u *url.URL) string {
+	port := ":80"
+	if u.Scheme == "https" {
+		port = ":443"
+	}
+	return strings.TrimSuffix(strings.ToLower(u.Host), port)
 }
 
 // Transports returns one that goes anywhere, and one that dials only what is

@@ -1,7 +1,10 @@
 package guard
 
 import (
+	"context"
+	"crypto/tls"
 	"errors"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
@@ -81,6 +84,28 @@ func TestARedirectLeavesItsHostOnlyForAPublicAddress(t *testing.T) {
 		before := answers()
 		if err := get(transport, c.url); !errors.Is(err, c.want) || (answers() > before) != (c.want == nil) {
 			t.Errorf("%s: got %v and %d answers, want %v", c.name, err, answers()-before, c.want)
+		}
+	}
+}
+
+// Load balancers spell out the port when they redirect to https.
+func TestARedirectMaySpellOutTheDefaultPort(t *testing.T) {
+	plain, secure := newSite(t, httptest.NewServer), newSite(t, httptest.NewTLSServer)
+	transport := newUserTransport(nil)
+	transport.trusted.Proxy = http.ProxyURL(nil)
+	transport.trusted.DialContext = func(context.Context, string, string) (net.Conn, error) {
+		return net.Dial("tcp", plain.Listener.Addr().String())
+	}
+	transport.trusted.DialTLSContext = func(context.Context, string, string) (net.Conn, error) {
+		return tls.Dial("tcp", secure.Listener.Addr().String(), secure.Client().Transport.(*http.Transport).TLSClientConfig)
+	}
+	transport.guarded.DialContext = func(context.Context, string, string) (net.Conn, error) { return nil, ErrNotPublic }
+	for to, want := range map[string]error{
+		"https://index.test/": nil, "https://INDEX.test:443/": nil, "http://index.test:80/": nil,
+		"http://index.test:443/": ErrNotPublic, "https://index.test:8443/": ErrNotPublic,
+	} {
+		if err := get(transport, "http://index.test/?to="+url.QueryEscape(to)); !errors.Is(err, want) {
+			t.Errorf("%s: got %v, want %v", to, err, want)
 		}
 	}
 }
