@@ -28,6 +28,10 @@ func (c *backupCmd) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	copying, err := store.Read(ctx, db, (*store.View).Copying)
+	if err != nil {
+		return err
+	}
 	if err := node.NoteBackup(c.Data, began); err != nil {
 		notef("The backup is whole, but the metric of its age will not show it: %v", err)
 	}
@@ -37,6 +41,8 @@ func (c *backupCmd) Run(ctx context.Context) error {
 	} else {
 		printf("%s holds %d entries of the log %s", c.File, key.Tip().Since()+1, key.FeedID)
 	}
-	notef("The signing key is not in it. That is in %s, which belongs on storage of its own; never restore an old copy of its mark.", c.State())
+	if copying == nil { // a mirror has no key
+		notef("The signing key is not in it. That is in %s, which belongs on storage of its own; never restore an old copy of its mark.", c.State())
+	}
 	return err
 }
