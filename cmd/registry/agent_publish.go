@@ -56,10 +56,11 @@ type agentRegistry struct {
 }
 
 func (r agentRegistry) connect() (issuer.Registry, error) {
-	if _, err := feedhttp.ParseURL(r.URL); err != nil {
+	base, err := feedhttp.BaseURL(r.URL)
+	if err != nil {
 		return issuer.Registry{}, usageError{err}
 	}
-	return issuer.Registry{Client: commandClient(r.Token), URL: r.URL, Notef: notef}, nil
+	return issuer.Registry{Client: commandClient(r.Token), URL: base, Notef: notef}, nil
 }
 
 type agentPushCmd struct {

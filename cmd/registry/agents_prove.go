@@ -7,11 +7,12 @@ import (
 	"net/netip"
 
 	"verifeed/feed/feedhttp"
+	"verifeed/internal/store"
 	"verifeed/profiles/registry/subscriber"
 )
 
 type agentsProveCmd struct {
-	DID            string         `arg:"" name:"did" help:"The agent."`
+	DID            string         `arg:"" name:"did" help:"The agent's DID or short name."`
 	RegistryID     string         `placeholder:"DID" help:"The registry's DID. Without it, the first one seen is taken."`
 	Feed           string         `placeholder:"URL" help:"The agent's own feed, if you know where it is."`
 	FromCheckpoint bool           `help:"Read the registry's log from its latest checkpoint."`
@@ -21,6 +22,7 @@ type agentsProveCmd struct {
 }
 
 func (c *agentsProveCmd) Run(ctx context.Context) error {
+	c.DID = store.FullName(c.DID)
 	if err := cmp.Or(checkDID("the agent is named by its DID", c.DID), checkDID("--registry-id", c.RegistryID)); err != nil {
 		return err
 	}

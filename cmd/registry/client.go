@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -39,11 +38,13 @@ func commandClient(token string) feedhttp.Client {
 // connect finds the registry. A data directory's token goes only to the registry that runs on it.
 func (f *serverFlags) connect() (*server, error) {
 	local, err := node.ReadLine(f.Data, node.URLFile)
-	s := &server{commandClient(f.Token), strings.TrimSuffix(cmp.Or(f.Server, local), "/")}
-	switch _, bad := feedhttp.ParseURL(s.url); {
-	case s.url == "" && err != nil:
+	named := cmp.Or(f.Server, local)
+	base, bad := feedhttp.BaseURL(named)
+	s := &server{commandClient(f.Token), base}
+	switch {
+	case named == "" && err != nil:
 		return nil, fmt.Errorf("%w; name the registry with --server", err)
-	case s.url == "":
+	case named == "":
 		return nil, fmt.Errorf("no registry is running on the data directory %q; start one with `registry serve`, or name one with --data or --server", f.Data)
 	case bad != nil:
 		return nil, usagef("--server: %w", bad)

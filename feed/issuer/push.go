@@ -114,7 +114,7 @@ func (r Registry) Status(ctx context.Context, feedID string) (*feedhttp.Status, 
 	case problem != nil && problem.Code != "" && problem.Code != "no_route":
 		return nil, nil
 	case problem != nil || err == nil && status.FeedID != feedID:
-		return nil, errors.New("no registry answers at this URL; give the registry's base URL, without /feed or /v1")
+		return nil, errors.New("no registry answers at this URL; give the registry's base URL, without /feed or /v1, and not a mirror's")
 	case err != nil:
 		return nil, err
 	}
