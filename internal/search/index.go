@@ -73,6 +73,12 @@ func (x *Index) Backlog() int64 { return max(0, x.log.Seq()-x.seq.Load()) }
 // Await returns once the index is built and near the log's head, which a new
 // mirror's is not. If that takes long, an index that is not built is a 503 problem.
 func (x *Index) Await(ctx context.Context) error {
+	if !x.built.Load() {
+		// Nothing is built from a log that refuses to be read, as during a mirror's first copy.
+		if err := x.log.View(ctx, func(*store.View) error { return nil }); err != nil {
+			return err
+		}
+	}
 	for deadline := time.Now().Add(buildWait); !x.built.Load() || x.Backlog() > nearHead; {
 		if time.Now().After(deadline) {
 			break

@@ -258,15 +258,19 @@ func TestAFirstCopyResumesAmongItsRecords(t *testing.T) {
 		}
 		first := fmt.Sprintf("[%q]", digests[0])
 		req.Body, req.ContentLength = io.NopCloser(strings.NewReader(first)), int64(len(first))
-		if requests.Add(1) == 3 {
+		if n := requests.Add(1); n >= 3 {
 			m := <-running
 			if head := m.Site.Log.Key().Head; head != nil {
 				t.Errorf("head %d is served before its records have been tried", head.Seq)
 			}
-			if code := nodetest.Code(m.get("/v1/agents", nil)); code != "catching_up" {
-				t.Errorf("during the first copy, the directory gives %q", code)
+			for _, path := range []string{"/v1/agents", "/v1/agents?q=second"} {
+				if code := nodetest.Code(m.get(path, nil)); code != "catching_up" {
+					t.Errorf("during request %d of the first copy, %s gives %q", n, path, code)
+				}
 			}
-			m.stop()
+			if n == 3 {
+				m.stop()
+			}
 		}
 		return false
 	}))
@@ -274,6 +278,7 @@ func TestAFirstCopyResumesAmongItsRecords(t *testing.T) {
 	running <- m
 	r.Must(<-m.ended)
 	m = startMirror(t, c)
+	running <- m
 	if m.equal(r); requests.Load() != 4 {
 		t.Errorf("three records took %d requests, want one more for the restart", requests.Load())
 	}
