@@ -1,5 +1,6 @@
-// Command bench measures the registry binary, with its default settings, over
-// loopback HTTP, and checks each outcome. Run it from the repository's root:
+// Command bench measures the registry binary, over loopback HTTP, and checks
+// each outcome. Its settings are the defaults, but for a cluster's and for the
+// fastest polls. Run it from the repository's root:
 //
 //	go run ./cmd/bench [SCENARIO ...]
 //

@@ -7,11 +7,13 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/url"
+	"runtime"
 	"sync"
 	"time"
 
 	"verifeed/feed"
 	"verifeed/feed/feedhttp"
+	"verifeed/web/api"
 )
 
 // connections is how many clients ask at once, for a rate.
@@ -108,7 +110,7 @@ func catchUp(base string, atLeast int) float64 {
 func (b *bench) large() {
 	p := publish(b.fleetShape(20))
 	defer p.Close()
-	b.measureV()
+	v := b.measureV()
 	b.fresh(func(r *process) {
 		b.ingest(r, p, "100,000 new agents")
 		r.stop()
@@ -145,6 +147,19 @@ func (b *bench) large() {
 		time.Sleep(interval / 12)
 		rate, _ = r.polling(p, interval/6)
 		b.figures.add("polls that find nothing new, as fast as they go", rate, "/s")
+		b.figures.add("the same", rate/v, "V")
+
+		// A head with another time is not the one that was reached, so each poll verifies it.
+		p.changing.Lock()
+		inParallel(len(p.agents), runtime.GOMAXPROCS(0), func(i int) {
+			a := p.agents[i]
+			a.head = a.signer.Head(a.head.Position(), "2027-01-02T00:00:00.000Z")
+		})
+		p.changing.Unlock()
+		rate, cores = r.polling(p, interval/6)
+		b.figures.add("the same with heads that are signed afresh", rate, "/s")
+		b.figures.add("the same with heads that are signed afresh", rate/v, "V")
+		b.figures.add("the same with heads that are signed afresh: the registry's CPU", cores*1e6/rate, "µs a poll")
 	})
 }
 
@@ -152,5 +167,10 @@ func (b *bench) large() {
 func (r *process) polling(p *publisher, watch time.Duration) (rate, cores float64) {
 	polls, cpu := p.polls.Load(), r.cpuTime()
 	time.Sleep(watch)
-	return float64(p.polls.Load()-polls) / watch.Seconds(), (r.cpuTime() - cpu) / watch.Seconds()
+	rate, cores = float64(p.polls.Load()-polls)/watch.Seconds(), (r.cpuTime()-cpu)/watch.Seconds()
+	var following api.List[feedhttp.Status]
+	if r.call(http.MethodGet, "/v1/feeds?state=following&limit=1", nil, &following); int(following.Total) != len(p.agents) {
+		failf("%d feeds of %d are following", following.Total, len(p.agents))
+	}
+	return rate, cores
 }
