@@ -199,6 +199,7 @@ func (p *Page) Verify(feedID string) error {
 	if err != nil {
 		return err
 	}
+	defer by.key.Release()
 	if err := verifyRun(p.Entries, by); err != nil {
 		return err
 	}

@@ -44,6 +44,7 @@ func VerifyEntries(feedID string, after Position, entries []Entry) error {
 	if err != nil || len(entries) == 0 {
 		return err
 	}
+	defer by.key.Release()
 	return cmp.Or(verifyRun(entries, by), after.linkTo(&entries[0]))
 }
 

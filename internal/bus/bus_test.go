@@ -295,7 +295,7 @@ func TestTheEndsOfJobsShareMessagesAndAllArrive(t *testing.T) {
 	await(t, "a parcel fills", func() bool {
 		worker.packer.mu.Lock()
 		defer worker.packer.mu.Unlock()
-		return worker.packer.open != nil && len(worker.packer.open.data) > 5000
+		return worker.packer.open != nil && worker.packer.open.size > 5000
 	})
 	worker.packer.sending.Unlock()
 	senders.Wait()

@@ -1,6 +1,7 @@
 package bus
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"slices"
@@ -16,7 +17,8 @@ const parcelSize = 64 << 10
 
 // A parcel is one message: runs, one after another.
 type parcel struct {
-	data []byte
+	runs [][]byte
+	size int
 	sent chan struct{}
 	err  error
 }
@@ -53,12 +55,11 @@ func (b *Bus) SendRun(ctx context.Context, run *Run) error {
 func (k *packer) add(data []byte) (_ *parcel, first bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.open == nil || len(k.open.data) >= parcelSize {
-		k.open = &parcel{data: data, sent: make(chan struct{})}
-		return k.open, true
+	if first = k.open == nil || k.open.size >= parcelSize; first {
+		k.open = &parcel{sent: make(chan struct{})}
 	}
-	k.open.data = append(k.open.data, data...)
-	return k.open, false
+	k.open.runs, k.open.size = append(k.open.runs, data), k.open.size+len(data)
+	return k.open, first
 }
 
 func (k *packer) seal(p *parcel) []byte {
@@ -67,7 +68,7 @@ func (k *packer) seal(p *parcel) []byte {
 	if k.open == p {
 		k.open = nil
 	}
-	return p.data
+	return bytes.Join(p.runs, nil)
 }
 
 // decodeRuns reads a parcel, and checks its runs' shape. Their content is a worker's word, which is trusted.

@@ -52,7 +52,7 @@ func (c *cache) keep(key [32]byte, t *table) {
 		}
 		c.drop(other)
 	}
-	c.byKey[key] = t
+	c.byKey[key], t.kept = t, true
 	c.points += len(t.points)
 }
 

@@ -29,6 +29,13 @@ func For(key ed25519.PublicKey, n int) Verifier {
 	return v
 }
 
+// Release lets the verifier's memory be used again. Nothing may use it afterwards.
+func (v Verifier) Release() {
+	if t := v.minusA; t != nil && t.width == ladderWidth && !t.kept {
+		spareLadders.Put(t)
+	}
+}
+
 // Verify reports whether sig is the key's signature of message.
 func (v Verifier) Verify(message, sig []byte) bool {
 	return v.Leading(1, func(int) ([]byte, []byte) { return message, sig }) == 1

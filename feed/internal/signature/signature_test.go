@@ -207,6 +207,24 @@ func TestTheCacheIsBoundedAndKeepsOnlyLongRuns(t *testing.T) {
 	}
 }
 
+func TestAReleasedLadderServesOnlyItsNextKey(t *testing.T) {
+	var workers sync.WaitGroup
+	for worker := range byte(4) {
+		workers.Go(func() {
+			for i := range 20 {
+				key, sig := craft([]byte{worker, byte(i % 3)}, nil, 0, 0)
+				_, others := craft([]byte{worker, byte((i + 1) % 3)}, nil, 0, 0)
+				v := For(key, []int{3, 3, longRun}[i%3])
+				if !v.Verify(nil, sig) || v.Verify(nil, others) {
+					t.Errorf("worker %d, turn %d: a wrong verdict", worker, i)
+				}
+				v.Release()
+			}
+		})
+	}
+	workers.Wait()
+}
+
 // FuzzVerify crafts a signature, and then flips bits of key and signature.
 func FuzzVerify(f *testing.F) {
 	for _, shape := range []byte{0, 1, 4, 128, 129, 136, 138} {

@@ -19,7 +19,11 @@ const (
 type table struct {
 	width  int
 	points []edwards25519.Point
+	kept   bool // it has been in the cache, so anyone may hold it
 }
+
+// spareLadders holds released ones: a fleet of new feeds would allocate more for these than for anything else.
+var spareLadders sync.Pool
 
 var base = sync.OnceValue(func() *table { return newTable(edwards25519.NewGeneratorPoint(), baseWidth) })
 
@@ -44,7 +48,13 @@ func widthFor(n int) (best int) {
 }
 
 func newTable(p *edwards25519.Point, width int) *table {
-	t := &table{width, make([]edwards25519.Point, points(width))}
+	var t *table
+	if width == ladderWidth {
+		t, _ = spareLadders.Get().(*table)
+	}
+	if t == nil {
+		t = &table{width: width, points: make([]edwards25519.Point, points(width))}
+	}
 	t.points[0].Set(p)
 	for i, length := 1, 1<<(width-1); i < len(t.points); i++ {
 		if last := &t.points[i-1]; i%length == 0 {
