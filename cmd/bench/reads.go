@@ -19,13 +19,15 @@ import (
 // connections is how many clients ask at once, for a rate.
 const connections = 16
 
+func (b *bench) loadTime() time.Duration { return 2 * time.Second / time.Duration(b.Shrink) }
+
 // load sends GETs from some clients for a while, and returns the rate and each one's milliseconds.
 func (b *bench) load(clients int, target func() string) (rate float64, samples []float64) {
 	var mu sync.Mutex
 	client, start := feedhttp.Client{HTTP: newClient()}, time.Now()
 	defer client.HTTP.CloseIdleConnections()
 	inParallel(clients, clients, func(int) {
-		for done := false; !done; done = time.Since(start) > 2*time.Second/time.Duration(b.Shrink) {
+		for done := false; !done; done = time.Since(start) > b.loadTime() {
 			sent := time.Now()
 			answer := must(client.Do(context.Background(), http.MethodGet, target(), nil, nil))
 			must(io.Copy(io.Discard, answer.Body))
@@ -57,7 +59,13 @@ func (b *bench) reads() {
 			rate, _ := b.load(connections, func() string { return fmt.Sprint(base, "/nanda/index?limit=100&offset=", rand.IntN(len(p.agents))) })
 			return rate
 		}},
-		{"delta catch-up from the start", "deltas/s", func(base string) float64 { return catchUp(base, len(p.agents)) }},
+		{"delta catch-up from the start", "deltas/s", func(base string) float64 {
+			var rates []float64
+			for start := time.Now(); rates == nil || time.Since(start) < b.loadTime(); {
+				rates = append(rates, catchUp(base, len(p.agents)))
+			}
+			return quantile(rates, 0.5)
+		}},
 	}
 	b.fresh(func(r *process) {
 		r.take(p)

@@ -169,15 +169,17 @@ func (b *bench) costs() {
 		b.figures.add("an agent: signer's memory after a start", (resident(s.signer)-idle)/agents, "bytes")
 		b.figures.add("an agent: signer's start", s.signer.cpuTime()*1e6/agents, "µs of CPU")
 
-		s.restart("10s")
-		measure(func() {})
-		quiet, polls := measure(func() {
+		round := func() {
 			goal := p.polls.Load() + int64(agents)
 			waitUntil("every feed has been polled", func() bool { return p.polls.Load() >= goal })
-		})
+		}
+		// The first round after a start is not yet in groups.
+		s.restart("10s")
+		measure(round)
+		quiet, polls := measure(func() { round(); round() })
 		size = disk()
 		s.restart("10s")
-		measure(func() {})
+		measure(func() { round(); round() })
 		changing, pollsMeanwhile := measure(func() {
 			p.changing.Lock()
 			for i, a := range p.agents {
