@@ -16,12 +16,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"verifeed/internal/clock"
-	"verifeed/internal/crew"
-
 	"github.com/fxamacker/cbor/v2"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"verifeed/internal/clock"
+	"verifeed/internal/crew"
 )
 
 const (

@@ -5,11 +5,11 @@ import (
 	"sync"
 	"time"
 
-	"verifeed/internal/clock"
-
 	"github.com/fxamacker/cbor/v2"
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/semaphore"
+
+	"verifeed/internal/clock"
 )
 
 const (

@@ -5,9 +5,9 @@ import (
 	"sync"
 	"time"
 
-	"verifeed/internal/clock"
-
 	"github.com/nats-io/nats.go/jetstream"
+
+	"verifeed/internal/clock"
 )
 
 const (

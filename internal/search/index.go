@@ -79,10 +79,8 @@ func (x *Index) Await(ctx context.Context) error {
 			return err
 		}
 	}
-	for deadline := time.Now().Add(buildWait); !x.built.Load() || x.Backlog() > nearHead; {
-		if time.Now().After(deadline) {
-			break
-		}
+	deadline := time.Now().Add(buildWait)
+	for (!x.built.Load() || x.Backlog() > nearHead) && time.Now().Before(deadline) {
 		if err := clock.Sleep(ctx, pause/4); err != nil {
 			return err
 		}

@@ -44,6 +44,11 @@ type flight struct {
 	err     error
 }
 
+func (f *flight) batch() bool { return len(f.wants) > 1 }
+
+// slots is how many of the concurrent fetches the flight counts for.
+func (f *flight) slots() int { return min(len(f.wants), batchSlots) }
+
 func (p *pass) want(id string, listing registry.Listing) {
 	w := &want{agentID: id, listing: listing, since: time.Now()}
 	if old := p.wanted[id]; old != nil {
@@ -72,8 +77,8 @@ func (p *pass) release() { p.queue, p.parked = append(p.queue, p.parked...), nil
 func (p *pass) launch(ctx context.Context) {
 	now, prompt := time.Now(), 0
 	for _, f := range p.flying {
-		if len(f.wants) > 1 || now.Sub(f.started) < p.Grace {
-			prompt += min(len(f.wants), batchSlots)
+		if f.batch() || now.Sub(f.started) < p.Grace {
+			prompt += f.slots()
 		}
 	}
 	for len(p.queue) > 0 && prompt < fetches && len(p.flying) < maxFlying {
@@ -83,11 +88,11 @@ func (p *pass) launch(ctx context.Context) {
 		}
 		ctx, cancel := context.WithCancel(ctx)
 		fetch := f.fetchBatch
-		if len(f.wants) == 1 {
+		if !f.batch() {
 			fetch, f.wants[0].cancel = f.fetchOne, cancel
 		}
 		p.flying = append(p.flying, f)
-		prompt += min(len(f.wants), batchSlots)
+		prompt += f.slots()
 		go func(logID string) {
 			defer cancel()
 			fetch(ctx, p.Log, logID)
@@ -136,15 +141,14 @@ func (f *flight) fetchBatch(ctx context.Context, log feedhttp.Follower, logID st
 // land takes the result of a fetch.
 func (p *pass) land(f *flight) {
 	p.flying = slices.DeleteFunc(p.flying, func(other *flight) bool { return other == f })
-	batch := len(f.wants) > 1
-	p.unbatched = p.unbatched || batch && f.err != nil
+	p.unbatched = p.unbatched || f.batch() && f.err != nil
 	for i, w := range f.wants {
 		switch tried := i < len(f.records); {
 		case p.superseded(w) || errors.Is(f.err, context.Canceled):
 		case tried && f.records[i] != nil:
 			p.forget(w.agentID)
 			p.report(w.agentID, Routes{w.listing.Endpoint, f.records[i].Metadata.Basis.Capabilities}, Withdrawn)
-		case batch:
+		case f.batch():
 			w.single, p.queue = tried, append(p.queue, w)
 		default:
 			if w.failures++; w.failures == 1 {
