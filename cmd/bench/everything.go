@@ -93,22 +93,26 @@ func (t *tour) furnish(p *publisher) {
 	r.call(http.MethodGet, "/v1/agents/"+last.signer.ID(), nil, &item)
 	var records []string
 	eachItem(r, "/v1/agents", func(item directory.Item) { records = append(records, item.FactsHash) })
-	text := newProse(rand.New(rand.NewPCG(1, 2)))
-	common := prose{text.Rand, rand.NewZipf(text.Rand, 1.1, 10, 9)}
-	hex := func(digest string) string { return strings.TrimPrefix(digest, "sha256:") }
+	common := newProse(rand.New(rand.NewPCG(1, 2))).commonest()
 	t.vars = map[string]string{
 		"REGISTRY_DATA": r.data, "url": r.url, "token": r.Token, "log": status.FeedID, "agent": item.AgentID, "forked": forker.feed.ID(),
-		"record": hex(item.FactsHash), "prefix": hex(item.FactsHash)[:8], "records": string(must(json.Marshal(records[:100]))),
-		"snapshot": hex(entry.Payload.StateDigest), "deep": fmt.Sprint(len(p.agents) / 2), "middle": fmt.Sprint(seq / 2), "head": fmt.Sprint(seq),
+		"record": hexOf(item.FactsHash), "prefix": hexOf(item.FactsHash)[:8], "records": string(must(json.Marshal(records[:100]))),
+		"snapshot": hexOf(entry.Payload.StateDigest), "deep": fmt.Sprint(len(p.agents) / 2), "middle": fmt.Sprint(seq / 2), "head": fmt.Sprint(seq),
 		"common": common.words(1), "words": strings.ReplaceAll(common.words(4), " ", "+"), "sentence": common.words(4),
 		"pasted": url.QueryEscape(string(must(must(r.Pull(ctx, r.url+"/feed", feedhttp.Query{Since: feed.NoSeq, Limit: 100})).MarshalJSON()))),
 	}
 	for name, digest := range last.live {
-		t.vars["capability"], t.vars["document"] = name, hex(digest)
+		t.vars["capability"], t.vars["document"] = name, hexOf(digest)
 	}
 	all := p.subscriptions()
 	t.vars["agentURL"] = all[len(all)-1].URL
 	for i, s := range all[:9] {
 		t.vars[fmt.Sprint("feed", i)], t.vars[fmt.Sprint("url", i)] = s.FeedID, s.URL
 	}
+}
+
+// hexOf is a digest as a route takes it.
+func hexOf(digest string) string {
+	digits, _ := feed.DigestHex(digest)
+	return digits
 }

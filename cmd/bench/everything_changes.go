@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -64,7 +63,7 @@ func (t *tour) changeRoutes() {
 	for _, name := range []string{"first", "second"} {
 		digest := newcomer.AddDocument(map[string]any{"name": "Newcomer", "skills": []any{map[string]string{"id": name, "description": name}}})
 		newcomer.Append(must(capability.Announce(name, "a2a", digest)))
-		t.vars[name], t.vars[name+"Hex"] = string(newcomer.Document(digest)), strings.TrimPrefix(digest, "sha256:")
+		t.vars[name], t.vars[name+"Hex"] = string(newcomer.Document(digest)), hexOf(digest)
 	}
 	t.vars["newcomer"], t.vars["page"] = newcomer.ID(), string(must(newcomer.Page(feed.NoSeq, 0).MarshalJSON()))
 	t.as(t.registry.Client).once(`
@@ -110,9 +109,7 @@ func (t *tour) upkeep() {
 		r.stop()
 		start := time.Now()
 		t.note("serve # until ready"+remark, t.start(r))
-		t.await("serve # until a search is answered"+remark, start, func() bool {
-			return r.Call(context.Background(), http.MethodGet, r.url+"/v1/agents?q=warm", nil, nil) == nil
-		})
+		t.await("serve # until a search is answered"+remark, start, r.answersSearch)
 		t.vars["url"] = r.url
 	}
 	restart("")

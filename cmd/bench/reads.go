@@ -125,13 +125,11 @@ func (b *bench) large() {
 		b.figures.add("disk", r.diskUsed()/1000/float64(len(p.agents)), "KB an agent")
 		start := time.Now()
 		b.figures.add("start-up, until ready", millis(b.start(r)), "ms")
-		waitUntil("a search is answered", func() bool {
-			return r.Call(context.Background(), http.MethodGet, r.url+"/v1/agents?q=warm", nil, nil) == nil
-		})
+		waitUntil("a search is answered", r.answersSearch)
 		b.figures.add("start-up, until the first search is answered", millis(time.Since(start)), "ms")
 
 		text := newProse(rand.New(rand.NewPCG(1, 2)))
-		common := prose{text.Rand, rand.NewZipf(text.Rand, 1.1, 10, 9)}
+		common := text.commonest()
 		for _, read := range []struct {
 			name string
 			path func() string

@@ -126,3 +126,7 @@ func (r *process) diskUsed() (size float64) {
 	}))
 	return size
 }
+
+func (r *process) answersSearch() bool {
+	return r.Call(context.Background(), http.MethodGet, r.url+"/v1/agents?q=warm", nil, nil) == nil
+}

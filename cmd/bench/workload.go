@@ -99,6 +99,9 @@ type prose struct {
 
 func newProse(r *rand.Rand) prose { return prose{r, rand.NewZipf(r, 1.1, 10, 200000)} }
 
+// commonest draws from the ten commonest words alone.
+func (p prose) commonest() prose { return prose{p.Rand, rand.NewZipf(p.Rand, 1.1, 10, 9)} }
+
 func (p prose) words(n int) string {
 	const consonants, vowels = "bdfgklmnprstvz", "aeiou"
 	var text []byte

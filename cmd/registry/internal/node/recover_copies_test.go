@@ -33,13 +33,19 @@ func imageOf(t *testing.T, r *nodetest.Registry) (rollBack func()) {
 	}
 }
 
-func TestAMarkThatAnyHeadHasOvertakenShowsNoTailToBeWhole(t *testing.T) {
-	t.Parallel()
-	r, f := nodetest.Start(t, expectingErrors), feedtest.New("agent")
+// pastAnImage starts a registry whose agent pushes twice before an image is taken, and twice after.
+func pastAnImage(t *testing.T) (r *nodetest.Registry, f *feedtest.Feed, rollBack func()) {
+	r, f = nodetest.Start(t, expectingErrors), feedtest.New("agent")
 	addPushOnly(r, f)
 	pushMore(r, f, 2)
-	rollBack := imageOf(t, r)
+	rollBack = imageOf(t, r)
 	pushMore(r, f, 2)
+	return r, f, rollBack
+}
+
+func TestAMarkThatAnyHeadHasOvertakenShowsNoTailToBeWhole(t *testing.T) {
+	t.Parallel()
+	r, f, rollBack := pastAnImage(t)
 	head, saved := *r.Site.Log.Key().Head, saveLog(t, r)
 	pushMore(r, f, 2) // which only another follower has seen
 	rollBack()
@@ -51,11 +57,7 @@ func TestAMarkThatAnyHeadHasOvertakenShowsNoTailToBeWhole(t *testing.T) {
 
 func TestACopyThatCannotBeJoinedStillShowsThatTheLogWentFurther(t *testing.T) {
 	t.Parallel()
-	r, f := nodetest.Start(t, expectingErrors), feedtest.New("agent")
-	addPushOnly(r, f)
-	pushMore(r, f, 2)
-	rollBack := imageOf(t, r)
-	pushMore(r, f, 2)
+	r, f, rollBack := pastAnImage(t)
 	whole, mirror := saveLog(t, r), mirrorNow(t, r)
 	lines := bytes.SplitAfter(must(os.ReadFile(whole)), []byte("\n"))
 	late := filepath.Join(t.TempDir(), "late.jsonl")
